@@ -1,0 +1,1 @@
+"""Samples, estimates, commands, protocols and errors: all that an algorithm may know."""

@@ -1,0 +1,63 @@
+"""The classes that users extend, and all that they are told before a run."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from pydantic.dataclasses import dataclass
+
+from simbench.api import settings as base
+from simbench.api.arrays import MESSAGE, Floats, Vector
+from simbench.api.messages import Command, Estimate, Observation
+from simbench.api.oct import OctScan, ScanField
+from simbench.api.tasks import Injection
+from simbench.geometry.needle import NeedleShape
+from simbench.geometry.transforms import Transform
+
+
+@dataclass(frozen=True, config=MESSAGE)
+class Calibration:
+    """What the lab believes. The transform and the refractive indices have error in them."""
+
+    oct_from_robot_rotation: Floats
+    oct_from_robot_translation_mm: Vector
+    needle: NeedleShape
+    vitreous_index: float
+    retina_index: float
+
+    @property
+    def oct_from_robot(self) -> Transform:
+        return Transform(self.oct_from_robot_rotation, self.oct_from_robot_translation_mm)
+
+
+@dataclass(frozen=True, config=MESSAGE)
+class Briefing:
+    task: Injection
+    calibration: Calibration
+    scan: ScanField  # where the scanner starts
+    seed: int  # for the algorithm's own randomness; unrelated to the world's
+
+
+class Algorithm:
+    """Extend the inner `Settings` to take `--set` options, and read them from `self.settings`."""
+
+    class Settings(base.Settings):
+        pass
+
+    # The time that one call may take. The simulation charges it, and checks it.
+    latency_budget_ms: float | None = None
+
+    def __init__(self, briefing: Briefing, settings: Any = None) -> None:
+        self.briefing = briefing
+        self.settings: Any = self.Settings() if settings is None else settings
+
+
+class Pipeline(Algorithm, ABC):
+    @abstractmethod
+    def perceive(self, scan: OctScan) -> Estimate | None:
+        """Measure one scan. With None, the controller keeps the last estimate."""
+
+
+class Controller(Algorithm, ABC):
+    @abstractmethod
+    def step(self, observation: Observation) -> Command | None:
+        """Called once a control period. With None, the last command holds."""

@@ -1,0 +1,30 @@
+"""Array fields of messages: checked when made, and exact through JSON."""
+
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import ConfigDict, PlainSerializer, PlainValidator
+
+from simbench.geometry.vectors import Array
+
+MESSAGE = ConfigDict(extra="forbid", ser_json_inf_nan="constants", allow_inf_nan=False)
+
+
+def _own_copy(value: Any, dtype: type) -> Array:
+    """A view would leak its parent, and a writable array could change after it is recorded."""
+    array: Array = np.array(value, dtype=dtype)
+    array.flags.writeable = False
+    return array
+
+
+def _vector(value: Any) -> Array:
+    array = _own_copy(value, float)
+    if array.shape != (3,) or not np.isfinite(array).all():
+        raise ValueError("must be three finite numbers")
+    return array
+
+
+_AS_LIST = PlainSerializer(np.ndarray.tolist)
+Vector = Annotated[Array, PlainValidator(_vector), _AS_LIST]
+Floats = Annotated[Array, PlainValidator(lambda value: _own_copy(value, float)), _AS_LIST]
+Times = Annotated[Array, PlainValidator(lambda value: _own_copy(value, np.int64)), _AS_LIST]

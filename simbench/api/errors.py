@@ -1,0 +1,28 @@
+"""Errors that end a command with one message and a set exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SimbenchError(Exception):
+    exit_status: int
+
+
+class InputError(SimbenchError):
+    """A file, a name or a setting is wrong."""
+
+    exit_status = 2
+
+
+class PluginError(SimbenchError):
+    """A device, a pipeline or a controller failed."""
+
+    exit_status = 3
+
+
+def unknown_name(what: str, name: str, choices: Iterable[str]) -> InputError:
+    """An error that gives the nearest match and the valid choices."""
+    valid = sorted(choices)
+    nearest = difflib.get_close_matches(name, valid, n=1)
+    hint = f" Did you mean {nearest[0]}?" if nearest else ""
+    return InputError(f"unknown {what} '{name}'.{hint} Choices: {', '.join(valid) or 'none'}.")

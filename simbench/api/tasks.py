@@ -1,0 +1,15 @@
+"""What a run is asked to do."""
+
+from simbench.api.settings import Settings, between
+
+
+class Injection(Settings):
+    """Bring the tip to a site just above the RPE, inject there, and withdraw."""
+
+    target_above_rpe_um: float = between(5, 500, 25.0, "along the beam")
+    zone_um: float = between(1, 200, 25.0, "height of the zone around the target")
+    volume_ul: float = between(0.1, 50, 10.0)
+    flow_ul_s: float = between(0.05, 20, 2.86)
+    site_x_mm: float = between(-2, 2, 0.0, "in the oct frame, at the start")
+    site_y_mm: float = between(-2, 2, 0.0)
+    start_above_ilm_mm: float = between(0.1, 3, 1.0)

@@ -1,0 +1,1 @@
+"""Clock, rig, supervisor, runner, record and scoring."""

@@ -1,0 +1,43 @@
+"""Finds phantoms, rigs and scenarios by bundled name or by path."""
+
+from pathlib import Path
+
+from simbench.api.errors import InputError, unknown_name
+from simbench.formats.toml import Tree, merge, read_toml
+
+_HOMES = {"phantom": ("phantoms", ".toml"), "rig": ("drivers", ".toml"), "scenario": ("scenarios", ".py")}  # fmt: skip
+
+
+def bundled(kind: str) -> dict[str, Path]:
+    """The files that ship with simbench, from the wheel or from a checkout."""
+    package = Path(__file__).parents[1]
+    root = package / "_bundled" if (package / "_bundled").is_dir() else package.parent
+    folder, suffix = _HOMES[kind]
+    files = (root / folder).glob(f"*{suffix}")
+    return dict(sorted((path.stem.replace("_", "-"), path) for path in files))
+
+
+def locate(kind: str, name: str | Path, beside: Path = Path()) -> Path:
+    """A bundled name's file, or the user's file. A relative path starts at `beside`."""
+    if str(name) in bundled(kind):
+        return bundled(kind)[str(name)]
+    path = beside / Path(name).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix or len(Path(name).parts) > 1:
+        raise InputError(f"{path}: no such {kind} file.")
+    raise unknown_name(kind, str(name), bundled(kind))
+
+
+def read_description(kind: str, path: Path, children: tuple[Path, ...] = ()) -> Tree:
+    """A phantom or rig file, laid over the one that its `extends` names."""
+    if path.resolve() in children:
+        raise InputError(f"{path}: extends itself.")
+    tree = read_toml(path)
+    if "extends" not in tree:
+        return tree
+    try:
+        parent = locate(kind, str(tree.pop("extends")), path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: extends: {error}") from None
+    return merge(read_description(kind, parent, (*children, path.resolve())), tree)

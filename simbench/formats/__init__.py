@@ -1,0 +1,1 @@
+"""Files and wire messages, to and from the API's types."""

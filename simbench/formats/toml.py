@@ -1,0 +1,84 @@
+"""TOML descriptions: reading, layering, and ranges that a seed samples."""
+
+import tomllib
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from simbench.api.errors import InputError
+from simbench.api.settings import Settings
+
+Tree = dict[str, Any]
+Model = TypeVar("Model", bound=Settings)
+MOST_BYTES = 1_000_000
+
+
+def read_toml(path: Path) -> Tree:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path}: a description may be 1 MB at most.")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}.") from None
+
+
+def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:
+    merged = dict(base)
+    for key, value in changes.items():
+        both_groups = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_groups else value
+    return merged
+
+
+def nest(dotted: Mapping[str, Any]) -> Tree:
+    """{"a.b": 1} becomes {"a": {"b": 1}}."""
+    tree: Tree = {}
+    for name, value in dotted.items():
+        for part in reversed(name.split(".")):
+            value = {part: value}
+        tree = merge(tree, value)
+    return tree
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def sample(model: type[Model], tree: Tree, seed: int, prefix: str = "") -> Model:
+    """Check `tree`, and replace each [low, high] with a uniform draw.
+
+    Each name has its own stream, so fixing one value leaves the others as they were. Both ends
+    are checked, so that a bad range is refused on every seed.
+    """
+
+    def draw(name: str, low: float, high: float) -> float:
+        if low > high:
+            raise InputError(f"{prefix}{name} must be [low, high], got [{low}, {high}].")
+        return np.random.default_rng([seed, zlib.crc32(name.encode())]).uniform(low, high)
+
+    model.checked(pick(tree, lambda name, low, high: low), prefix)
+    model.checked(pick(tree, lambda name, low, high: high), prefix)
+    return model.checked(pick(tree, draw), prefix)
+
+
+def pick(tree: Tree, choose: Callable[[str, float, float], float], prefix: str = "") -> Tree:
+    """Replace each range with what `choose` makes of its name and its ends."""
+    picked = dict(tree)
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            picked[key] = pick(value, choose, f"{prefix}{key}.")
+        elif isinstance(value, list | tuple) and len(value) == 2:
+            if all(type(end) in (int, float) for end in value):
+                picked[key] = choose(prefix + key, *value)
+    return picked

@@ -1,0 +1,1 @@
+"""Pure maths, and the means to compile it, that any package may import."""

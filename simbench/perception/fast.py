@@ -1,0 +1,103 @@
+"""The default pipeline: locate the tip, segment around it, fit the needle and the retina."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from simbench.api.algorithms import Briefing, Pipeline
+from simbench.api.messages import Estimate, Trace, needle_state
+from simbench.api.oct import BM, ILM, NEEDLE, RPE, SURFACES, OctScan
+from simbench.api.settings import between
+from simbench.geometry.vectors import Array
+from simbench.perception.locate import TipRegion, locate_tip
+from simbench.perception.needle_fit import NeedleFit, fit_needle
+from simbench.perception.network import SHIPPED_WEIGHTS, load_network
+from simbench.perception.retina_fit import RpeFit, distance_to_ilm_mm, fit_rpe
+from simbench.perception.windows import Windows, read_windows
+
+_LARGEST_SD_MM = 0.02
+_SURELY_INSIDE_MM = 0.1  # of the RPE: no retina is thinner than this
+
+
+class Fast(Pipeline):
+    """A small network on windows around the tip, with a model of the needle."""
+
+    class Settings(Pipeline.Settings):
+        latency_budget_ms: float = between(0.1, 10_000, 20.0, "charged for each scan, and checked")
+        weights: Path | None = None
+
+    def __init__(self, briefing: Briefing, settings: Any = None) -> None:
+        super().__init__(briefing, settings)
+        self.latency_budget_ms = self.settings.latency_budget_ms
+        self._weights = self.settings.weights or SHIPPED_WEIGHTS
+        load_network(self._weights)
+
+    def perceive(self, scan: OctScan) -> Estimate:
+        calibration = self.briefing.calibration
+        region = locate_tip(scan, self._weights)
+        if region is None:
+            return Estimate(scan.capture_ns, reason="no needle in view")
+        windows = read_windows(scan, region, calibration, self._weights)
+        if windows is None:
+            return Estimate(scan.capture_ns, reason="no RPE beside the needle")
+
+        def unknown(reason: str) -> Estimate:
+            return Estimate(scan.capture_ns, trace=_trace(windows), reason=reason)
+
+        needle = fit_needle(windows, region, calibration.needle)
+        if needle is None:
+            return unknown("the needle's end is not clear")
+        rpe = fit_rpe(windows, needle)
+        if rpe is None:
+            return unknown("the RPE is not clear")
+        to_rpe = (rpe.depth_mm - needle.tip_mm[2]) / math.hypot(1, *rpe.slope)
+        to_ilm = distance_to_ilm_mm(windows, needle, rpe)
+        # Far off, the slope across the lines and the index's error add to the doubt.
+        sigma = math.hypot(needle.depth_sd_mm, rpe.depth_sd_mm, 0.008 * to_rpe)
+        if sigma > _LARGEST_SD_MM:
+            return unknown("the measurement is too uncertain")
+        if to_ilm is None and to_rpe > _SURELY_INSIDE_MM:
+            return unknown("the ILM is not clear")
+        state = needle_state(to_ilm, to_rpe)
+        return Estimate(
+            capture_ns=needle.time_ns,
+            state=state,
+            tip_to_ilm_mm=to_ilm,
+            tip_to_rpe_mm=to_rpe,
+            sigma_mm=sigma,
+            tip_mm=needle.tip_mm,
+            direction=needle.direction,
+            contact_mm=self._ilm_contact(region, needle) if state == "above" else _rpe_contact(needle, rpe),
+            rpe_slope=(rpe.slope[0], rpe.slope[1]),
+            rpe_sightings=rpe.sightings,
+            trace=_trace(windows),
+        )
+
+    def _ilm_contact(self, region: TipRegion, needle: NeedleFit) -> Array | None:
+        """Where the tip's line meets the ILM of the coarse slice, if that is within the scan."""
+        tip, direction = needle.tip_mm, needle.direction
+        seen = np.isfinite(region.ilm_mm)
+        ahead = region.ahead_mm[seen] - (tip[:2] - region.tip_xy_mm) @ region.heading
+        travel = ahead / (direction[:2] @ region.heading)
+        ilm = region.ilm_mm[seen] / self.briefing.calibration.vitreous_index
+        below = tip[2] + travel * direction[2] - ilm
+        crossed = np.flatnonzero((below > 0) & (travel > 0))
+        if len(crossed) == 0:
+            return None
+        last, first = crossed[0], max(crossed[0] - 1, 0)
+        if first == last:
+            return tip + direction * max(travel[last] - below[last] / direction[2], 0)
+        return tip + direction * np.interp(0, below[first : last + 1], travel[first : last + 1])
+
+
+def _rpe_contact(needle: NeedleFit, rpe: RpeFit) -> Array | None:
+    closing = needle.direction[2] - rpe.slope @ needle.direction[:2]
+    travel = (rpe.depth_mm - needle.tip_mm[2]) / closing
+    return needle.tip_mm + needle.direction * travel if closing > 0.05 else None
+
+
+def _trace(windows: Windows) -> Trace:
+    rows = {SURFACES[k]: windows.row[0, k].round(2) for k in (NEEDLE, ILM, RPE, BM)}
+    return Trace(int(windows.bscan[0]), windows.ascan[0].round(2), rows)

@@ -1,0 +1,159 @@
+"""Fits the known needle to points on its upper surface, and finds where it ends."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from simbench.api.oct import NEEDLE
+from simbench.geometry.compiled import kernel
+from simbench.geometry.needle import NeedleShape, bevel_ends
+from simbench.geometry.vectors import Array
+from simbench.perception.locate import TipRegion
+from simbench.perception.windows import Windows
+
+_POINT_SD_MM = 0.002
+_CORE = 0.8  # share of the radius within which a beam meets the needle squarely enough to trust
+
+
+class NeedleFit(NamedTuple):
+    tip_mm: Array
+    direction: Array
+    time_ns: int
+    depth_sd_mm: float
+
+
+class _Axis(NamedTuple):
+    x: float
+    y: float
+    z: float
+    azimuth: float
+    elevation: float
+
+
+def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> NeedleFit | None:
+    depth, presence = windows.depth_mm[:, NEEDLE], windows.presence[:, NEEDLE]
+    solid = np.isfinite(depth) & (presence > 0.85)
+    if solid.sum() < 6:
+        return None
+    x, y = windows.xy_mm[:, 0], windows.xy_mm[:, 1]
+    points = np.stack([x[solid], y[solid], depth[solid]], axis=1)
+    centre, elevation = points.mean(0), math.atan(region.dip / 1.336)
+    heights = points[:, 2] - (points[:, :2] - centre[:2]) @ region.heading * math.tan(elevation)
+    axis_z = np.sort(heights)[len(heights) // 3] + shape.radius_mm / math.cos(elevation)
+    azimuth = math.atan2(region.heading[1], region.heading[0])
+    start = _Axis(float(centre[0]), float(centre[1]), float(axis_z), azimuth, elevation)
+    axis, inliers, scatter = _fit_cylinder(points, shape.radius_mm, start, np.empty((4, 5)), np.empty(4))
+    if inliers < max(5, 0.5 * len(points)) or not 0.2 < axis.elevation < 1.45:
+        return None
+
+    heading = np.array([math.cos(axis.azimuth), math.sin(axis.azimuth)])
+    ahead = (x - axis.x) * heading[0] + (y - axis.y) * heading[1]
+    aside = (y - axis.y) * heading[0] - (x - axis.x) * heading[1]
+    cos_e, sin_e = math.cos(axis.elevation), math.sin(axis.elevation)
+    # Seen from above, the needle ends in half an ellipse. `reach` undoes its shape.
+    cot_bevel, radius = 1 / math.tan(shape.bevel_rad), shape.radius_mm
+    half_chord = np.sqrt(np.maximum(radius**2 - aside**2, 0))
+    reach = ahead + radius * cos_e * cot_bevel
+    reach -= half_chord * abs(shape.apex_side * cos_e * cot_bevel + sin_e)
+    core = abs(aside) < _CORE * radius
+    on_needle = core & solid & (abs(depth - axis.z - (ahead * sin_e - half_chord) / cos_e) < 0.04)
+    if not on_needle.any():
+        return None
+    pixel_mm = float(np.hypot(*(windows.xy_mm[0, :, 1] - windows.xy_mm[0, :, 0])))
+    end = _find_end(reach, core, presence, reach[on_needle].max(), pixel_mm)
+    if end is None:
+        return None
+    end_mm, line_weights, end_sd_mm = end
+
+    direction = np.array([*heading * cos_e, sin_e])
+    origin = np.array(axis[:3]) + direction * end_mm / cos_e
+    tip = origin + bevel_ends(shape, (direction[0], direction[1], direction[2]))[0]
+    time_ns = windows.time_ns[0] + round(line_weights @ (windows.time_ns - windows.time_ns[0]))
+    # One line cannot show how far off the needle's crest it runs.
+    crest_sd_mm = 0.004 if (on_needle.sum(1) > 1).sum() < 2 else 0.0
+    depth_sd_mm = math.hypot(end_sd_mm * sin_e / cos_e, 0.5 * scatter / cos_e, crest_sd_mm)
+    return NeedleFit(tip, direction, int(time_ns), depth_sd_mm)
+
+
+def _find_end(
+    reach: Array, core: Array, presence: Array, last_mm: float, pixel_mm: float
+) -> tuple[float, Array, float] | None:
+    """The reach at which the model covers as many pixels as the network sees covered.
+
+    Returns it with each line's share in it and its SD, or None if the scan stops short of it.
+    """
+    near = core & (reach > last_mm - 0.07) & (reach < last_mm + 0.09)
+    reach_near, seen = reach[near], presence[near]
+    if (reach_near > last_mm + 0.015).sum() < 2:
+        return None
+    trials = last_mm + np.linspace(-0.07, 0.09, 65)
+    covered = np.clip((trials[:, None] - reach_near) / pixel_mm + 0.5, 0, 1).sum(1)
+    # Between B-scans the count stands still; the end is in the middle of such a stretch.
+    end_mm = float(np.interp(seen.sum() + np.array([-0.25, 0.25]), covered, trials).mean())
+    weights = (near * np.exp(-(((reach - end_mm) / (2 * pixel_mm)) ** 2))).sum(1) + 1e-9
+    density = len(seen) / 0.16
+    doubt = np.sqrt((seen * (1 - seen)).sum() * 0.5 + 0.02) / density
+    gap = np.abs(reach_near - end_mm).min()
+    return end_mm, weights / weights.sum(), math.hypot(doubt, 0.5 * gap, 0.001)
+
+
+@kernel
+def _fit_cylinder(
+    points: Array, radius: float, start: _Axis, system: Array, slopes: Array
+) -> tuple[_Axis, int, float]:
+    """Gauss-Newton on the distance from the axis, with Tukey's weights narrowing as it goes.
+
+    Weak priors hold the sideways offset and the azimuth, which a single B-scan cannot show.
+    Returns the axis, the count of inliers and their RMS residual.
+    """
+    x, y, z, azimuth, elevation = start
+    inliers, squares, moved = 0, 0.0, 0.0
+    for iteration in range(12):
+        cutoff = max(0.08 * 0.6**iteration, 0.01)
+        cos_a, sin_a = math.cos(azimuth), math.sin(azimuth)
+        cos_e, sin_e = math.cos(elevation), math.sin(elevation)
+        system[:] = 0.0
+        inliers, squares = 0, 0.0
+        for index in range(len(points)):
+            dx, dy, dz = points[index, 0] - x, points[index, 1] - y, points[index, 2] - z
+            ahead, aside = dx * cos_a + dy * sin_a, dy * cos_a - dx * sin_a
+            above = ahead * sin_e - dz * cos_e
+            distance = math.hypot(aside, above)
+            residual = distance - radius
+            if abs(residual) < cutoff and above > 0:
+                inliers, squares = inliers + 1, squares + residual**2
+                weight = (1 - (residual / cutoff) ** 2) ** 2 * above / distance
+                slopes[0], slopes[1] = -aside / distance, above * cos_e / distance
+                slopes[2] = aside * (above * sin_e - ahead) / distance
+                slopes[3] = above * (ahead * cos_e + dz * sin_e) / distance
+                for i in range(4):
+                    system[i, 4] -= weight * slopes[i] * residual
+                    for j in range(4):
+                        system[i, j] += weight * slopes[i] * slopes[j]
+        for i, error, prior_sd in (
+            (0, moved, 0.2 * radius),
+            (1, 0.0, 0.1),
+            (2, azimuth - start.azimuth, 0.05),
+            (3, 0.0, 0.2),
+        ):
+            system[i, i] += (_POINT_SD_MM / prior_sd) ** 2
+            system[i, 4] -= (_POINT_SD_MM / prior_sd) ** 2 * error
+        _solve(system)
+        moved += system[0, 4]
+        x, y, z = x - sin_a * system[0, 4], y + cos_a * system[0, 4], z + system[1, 4]
+        azimuth, elevation = azimuth + system[2, 4], elevation + system[3, 4]
+    return _Axis(x, y, z, azimuth, elevation), inliers, math.sqrt(squares / max(inliers, 1))
+
+
+@kernel
+def _solve(system: Array) -> None:
+    """Gauss-Jordan on a positive definite [A | b], in place. `np.linalg` would allocate."""
+    size = system.shape[0]
+    for pivot in range(size):
+        for column in range(size, pivot - 1, -1):
+            system[pivot, column] /= system[pivot, pivot]
+        for row in range(size):
+            if row != pivot:
+                for column in range(size, pivot - 1, -1):
+                    system[row, column] -= system[row, pivot] * system[pivot, column]

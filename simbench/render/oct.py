@@ -1,0 +1,132 @@
+"""Renders OCT scans of the world, each B-scan at its own moment, with exact labels."""
+
+import functools
+import math
+import threading
+
+import numpy as np
+
+from simbench.api.oct import SURFACES
+from simbench.geometry.compiled import kernel
+from simbench.geometry.needle import NeedleShape, place
+from simbench.geometry.threads import share_out
+from simbench.geometry.vectors import Array, load
+from simbench.render.detector import Detector, detect
+from simbench.render.glints import Glint, add_needle
+from simbench.render.scanner import Scanner
+from simbench.render.scatter import MARGIN, RAYS, Canvas, Line, describe_ascans, sweep
+from simbench.render.speckle import SPARE_COLUMNS, TABLE_ROWS, gaussian_taps, speckle_table
+from simbench.world.retina import CHOROID_SLABS, LAYERS, Retina
+from simbench.world.surfaces import new_column
+
+_FWHM_PER_SD = 2.3548
+_DB_PER_OCTAVE = 10 * math.log10(2)
+
+
+def render_oct(
+    scanner: Scanner,
+    retina: Retina,
+    needle: NeedleShape,
+    states: Array,
+    lines: tuple[Array, Array],
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Render a B-scan of each of `states`, along `lines` as `ScanField.lines` gives them.
+
+    Returns uint8 pixels (B-scan, depth, A-scan) and labels (B-scan, surface, A-scan): the
+    fractional row of each of `SURFACES`, NaN in the needle's shadow and outside the image.
+    """
+    origins, steps = lines
+    pixels = np.empty((len(states), scanner.samples, scanner.ascans), np.uint8)
+    labels = np.empty((len(states), len(SURFACES), scanner.ascans), np.float32)
+    detector, glint = optics(scanner, round(1000 * math.hypot(*steps[0]), 6))
+    seeds = rng.integers(TABLE_ROWS * SPARE_COLUMNS, size=len(states)).tolist()
+    places = np.hstack([origins, steps]).tolist()
+
+    def render_line(index: int) -> None:
+        canvas = _canvas(scanner.samples, scanner.ascans, threading.get_ident())
+        x, y, step_x, step_y = places[index]
+        line = Line(x, y, step_x, step_y, scanner.optical_spacing_mm)
+        first, last = _illuminate(retina, states, index, needle, line, canvas, labels[index])
+        first, last = add_needle(canvas, glint, seeds[index], first, last)
+        detect(canvas, detector, seeds[index], first, last, pixels[index])
+
+    share_out(render_line, len(states))
+    return pixels, labels
+
+
+@kernel
+def _illuminate(
+    retina: Retina,
+    states: Array,
+    index: int,
+    needle: NeedleShape,
+    line: Line,
+    canvas: Canvas,
+    labels: Array,
+) -> tuple[int, int]:
+    state = states[index]
+    placed = place(needle, load(state.tip_mm), load(state.direction))
+    first, last = describe_ascans(retina, state, placed, line, canvas, labels)
+    sweep(canvas, first, last)
+    return first, last
+
+
+@functools.lru_cache(maxsize=16)
+def optics(scanner: Scanner, lateral_um: float) -> tuple[Detector, Glint]:
+    axial_um = 1000 * scanner.depth_mm / scanner.samples
+    axial_px = scanner.axial_resolution_um / _FWHM_PER_SD / axial_um
+    lateral_px = min(scanner.lateral_resolution_um / _FWHM_PER_SD / lateral_um, MARGIN / 2.5)
+    depth_mm = (np.arange(scanner.samples) + 0.5) * axial_um / 1000
+    floor_db = -scanner.noise_fall_db_per_mm * depth_mm
+    signal_db = scanner.snr_db - scanner.rolloff_db_per_mm * depth_mm
+    grey_per_db = 255 / scanner.range_db
+    width = math.ceil(scanner.ascans / 512) * 512
+    detector = Detector(
+        gaussian_taps(axial_px),
+        gaussian_taps(lateral_px),
+        (10 ** ((signal_db - floor_db) / 10)).astype(np.float32),
+        (grey_per_db * (floor_db - scanner.black_db) + 0.5).astype(np.float32),
+        np.float32(grey_per_db * _DB_PER_OCTAVE),
+        speckle_table(width, _grain(axial_px), _grain(lateral_px), scanner.averages),
+        speckle_table(width, _grain(axial_px), 0.0, scanner.averages),
+    )
+    # A surface that returns as much light as this depth of tissue is as bright as that tissue.
+    equivalent_um = 20.0
+    glint = Glint(
+        10 ** (scanner.needle_db / 10) * equivalent_um / axial_um,
+        scanner.needle_tail_um / axial_um,
+        scanner.mirror_blur_um / axial_um,
+        10 ** (-scanner.mirror_loss_db / 10),
+    )
+    return detector, glint
+
+
+def _grain(sigma_px: float) -> float:
+    """Speckle size in steps of a half octave, so that similar scans share a table."""
+    return 2 ** (round(2 * math.log2(max(sigma_px, 0.25))) / 2)
+
+
+@functools.lru_cache(maxsize=128)
+def _canvas(rows: int, ascans: int, thread: int) -> Canvas:
+    def zeros(*shape: int) -> Array:
+        return np.zeros(shape, np.float32)
+
+    # The odd padding keeps the rows of a column out of each other's cache sets.
+    padded = ascans + 2 * MARGIN + 16
+    return Canvas(
+        backscatter_steps=zeros(rows + 2, padded),
+        attenuation_steps=zeros(rows + 2, padded),
+        intensity=zeros(rows, padded),
+        backscatter=zeros(ascans),
+        attenuation=zeros(ascans),
+        transmission=zeros(ascans),
+        shadow_row=zeros(ascans),
+        light_past_needle=zeros(ascans),
+        light_at_needle=zeros(ascans),
+        ray_row=zeros(ascans, RAYS),
+        ray_incidence=zeros(ascans, RAYS),
+        column=new_column(),
+        texture=zeros(len(LAYERS) + CHOROID_SLABS),
+        blurred=zeros(2, padded),
+    )

@@ -1,0 +1,35 @@
+"""Tables of speckle and noise, from which each B-scan takes a window at random."""
+
+import functools
+import math
+
+import cv2
+import numpy as np
+
+from simbench.geometry.vectors import Array
+
+TABLE_ROWS = 1024
+SPARE_COLUMNS = 256
+
+
+def gaussian_taps(sigma_px: float) -> Array:
+    reach = max(math.ceil(2.5 * sigma_px), 1)
+    return cv2.getGaussianKernel(2 * reach + 1, max(sigma_px, 0.01), cv2.CV_32F).ravel()
+
+
+@functools.lru_cache(maxsize=128)
+def speckle_table(ascans: int, axial_px: float, lateral_px: float, averages: int) -> Array:
+    """log2 of unit-mean speckle, for an intensity PSF with these SDs. Rows wrap around.
+
+    A circular Gaussian field is filtered by the amplitude PSF, so one frame's intensity is
+    exponential, and the mean of several is gamma distributed.
+    """
+    rng = np.random.default_rng([ascans, round(axial_px * 1000), round(lateral_px * 1000)])
+    axial, lateral = (gaussian_taps(math.sqrt(2) * sigma) for sigma in (axial_px, lateral_px))
+    field = rng.standard_normal((TABLE_ROWS, ascans + SPARE_COLUMNS, 2), np.float32)
+    down, side = len(axial), len(lateral)
+    padded = np.pad(field, ((down, down), (side, side), (0, 0)), "wrap")
+    filtered = cv2.sepFilter2D(padded, -1, lateral, axial)[down:-down, side:-side]
+    frame = filtered[..., 0] ** 2 + filtered[..., 1] ** 2
+    total = sum(np.roll(frame, (31 * k, 17 * k), (0, 1)) for k in range(1, averages)) + frame
+    return np.log2(np.maximum(total / total.mean(), 1e-9), dtype=np.float32)

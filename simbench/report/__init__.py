@@ -1,0 +1,1 @@
+"""A record as a scorecard, an HTML page and a JUnit file."""

@@ -1,0 +1,1 @@
+"""Simulated devices: the world and the renderer behind the driver protocols."""

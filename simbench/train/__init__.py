@@ -1,0 +1,1 @@
+"""Synthetic data, the torch model and its ONNX export."""

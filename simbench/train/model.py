@@ -1,0 +1,82 @@
+"""The surface network and its loss. `perception.network` describes its input and output."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from simbench.api.oct import SURFACES
+from simbench.perception.network import CELL_ROWS
+
+# The needle, the ILM and the RPE steer the robot; the inner layers only give context.
+_SURFACE_WEIGHTS = torch.tensor([3.0, 1.5, 0.4, 0.4, 0.4, 0.4, 0.6, 2.0, 1.2])
+
+
+def _block(
+    inputs: int, outputs: int, kernel: tuple[int, int] = (3, 3), stride: tuple[int, int] = (1, 1)
+) -> nn.Module:
+    padding = ((kernel[0] - stride[0] + 1) // 2, (kernel[1] - stride[1] + 1) // 2)
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, padding, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class SurfaceNet(nn.Module):
+    """A strided U-Net. Widths are multiples of 16, to fill ONNX Runtime's vector blocks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        halve = (2, 2)
+        self.down = nn.ModuleList(
+            [
+                nn.Sequential(_block(1, 16, (8, 4), (CELL_ROWS, 2)), _block(16, 16)),
+                nn.Sequential(_block(16, 32, stride=halve), _block(32, 32)),
+                nn.Sequential(_block(32, 64, stride=halve), _block(64, 64)),
+                nn.Sequential(_block(64, 96, stride=halve), _block(96, 96, (5, 3))),
+            ]
+        )
+        self.lift = nn.ModuleList([nn.Conv2d(96, 64, 1), nn.Conv2d(64, 32, 1), nn.Identity()])
+        self.skip = nn.ModuleList([nn.Identity(), nn.Identity(), nn.Conv2d(16, 32, (3, 1), 1, (1, 0))])
+        self.up = nn.ModuleList([_block(64, 64), _block(32, 32, (3, 5)), _block(32, 32, (3, 1))])
+        self.head = nn.Conv2d(32, 4 * len(SURFACES), 1)
+
+    def forward(self, grey: Tensor) -> Tensor:
+        levels = [grey / 64 - 1.25]
+        for stage in self.down:
+            levels.append(stage(levels[-1]))
+        features = levels.pop()
+        for lift, skip, up in zip(self.lift, self.skip, self.up, strict=True):
+            features = up(functional.interpolate(lift(features), scale_factor=2) + skip(levels.pop()))
+        # In bfloat16 an offset would be good to a hundredth of a row only.
+        with torch.autocast(grey.device.type, enabled=False):
+            return self.head(features.float())
+
+
+def surface_loss(cells: Tensor, rows: Tensor, coverage: Tensor) -> tuple[Tensor, Tensor]:
+    """Cross-entropy down each column plus L1 on the offsets, and each surface's L1 in rows.
+
+    `rows` and `coverage` are (image, surface, column).
+    """
+    images, _, count, pairs = cells.shape
+    scores, offsets = cells.chunk(2, dim=1)
+
+    def by_channel(labels: Tensor) -> Tensor:
+        return labels.view(images, -1, pairs, 2).transpose(2, 3).reshape(images, -1, 1, pairs)
+
+    coverage = by_channel(coverage)
+    position = (by_channel(rows) + 0.5) / CELL_ROWS - 0.5
+    upper = position.floor().clamp(0, count - 2)
+    lower_share = (position - upper).clamp(0, 1)
+    neighbours = torch.cat([upper, upper + 1], dim=2)
+    shares = torch.cat([1 - lower_share, lower_share], dim=2) * coverage
+
+    peak = scores.detach().amax(2, keepdim=True).clamp(min=0)
+    total = (scores - peak).clamp(min=-30).exp().sum(2, keepdim=True) + (-peak).exp()
+    entropy = total.log() + peak - (shares * scores.gather(2, neighbours.long())).sum(2, True)
+    miss = (offsets.gather(2, neighbours.long()) + neighbours - position).abs()
+    miss = (shares * miss).sum(2, keepdim=True)
+    weights = _SURFACE_WEIGHTS.to(cells.device).repeat_interleave(2)[:, None, None]
+
+    def by_surface(values: Tensor) -> Tensor:
+        return values.detach().sum((0, 2, 3)).view(-1, 2).sum(1)
+
+    errors = CELL_ROWS * by_surface(miss) / by_surface(coverage).clamp(min=1)
+    return (weights * (entropy + 3 * miss)).mean(), errors

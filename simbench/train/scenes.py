@@ -1,0 +1,229 @@
+"""Random labelled B-scans, far more varied than the bundled phantoms and scanners."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from simbench.api.oct import ILM, ScanField
+from simbench.bench.catalog import locate, read_description
+from simbench.formats.toml import merge, sample
+from simbench.geometry.needle import NeedleShape
+from simbench.geometry.transforms import heading
+from simbench.geometry.vectors import Array
+from simbench.perception.network import AXIAL_MM, LATERAL_MM
+from simbench.render.oct import render_oct
+from simbench.render.scanner import Scanner
+from simbench.train import styles
+from simbench.world.phantom import RetinaPhantom
+from simbench.world.retina import RPE_TOP, Retina, grow_retina
+from simbench.world.state import INDENTING, PUNCTURED, STATE
+from simbench.world.surfaces import column_at, new_column
+
+_EYES_IN_USE, _BATCHES_PER_NEW_EYE, _PIXELS_PER_BATCH = 64, 4, 256 * 64 * 16
+# (rows, columns, whole B-scans at a coarse scale?) and each one's share of the batches.
+_VIEWS = {
+    (128, 48, False): 0.2,
+    (160, 96, False): 0.25,
+    (256, 64, False): 0.24,
+    (384, 48, False): 0.19,
+    (128, 64, True): 0.12,
+}
+_BROAD = {
+    "shape": {
+        "radius_mm": [7, 60],
+        "tilt_deg": [0, 16],
+        "thickness_variation": [0.04, 0.2],
+        "rnfl_variation": [0.2, 0.8],
+        "retina_texture": [0.05, 0.4],
+    },
+    "fovea": {"distance_mm": [0, 1.2], "radius_mm": [0.3, 0.7]},
+    "vessels": {"spacing_mm": [0.8, 3], "attenuation_per_mm": [4, 28], "backscatter_db": [-11, 0]},
+}
+_BROAD_BY_SPECIES = {
+    "human-macula": {"thickness_scale": [0.75, 1.2], "choroid_texture": [0.4, 1.6]},
+    "porcine-retina": {"thickness_scale": [0.75, 1.9], "ripple_um": [1, 9]},
+}
+
+
+class Batch(NamedTuple):
+    images: Array  # uint8 (image, row, column)
+    rows: Array  # (image, surface, column)
+    coverage: Array  # the share of the column in which the surface is seen
+
+
+class _Eye(NamedTuple):
+    retina: Retina
+    human: bool
+
+
+def batches(rng: np.random.Generator) -> Iterator[Batch]:
+    eyes = [_random_eye(rng) for _ in range(8)]
+    while True:
+        eyes = [*eyes[1 - _EYES_IN_USE :], _random_eye(rng)]
+        for view in rng.choice(len(_VIEWS), _BATCHES_PER_NEW_EYE, p=list(_VIEWS.values())):
+            rows, columns, coarse = list(_VIEWS)[view]
+            chosen = rng.integers(len(eyes), size=_PIXELS_PER_BATCH // (rows * columns))
+            scenes = [_scene(eyes[index], rows, columns, coarse, rng) for index in chosen]
+            yield Batch(*(np.stack(part) for part in zip(*scenes, strict=True)))
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def _random_eye(rng: np.random.Generator) -> _Eye:
+    name = "human-macula" if rng.uniform() < 0.62 else "porcine-retina"
+    tree = merge(read_description("phantom", locate("phantom", name)), _BROAD)
+    tree = merge(tree, {"shape": _BROAD_BY_SPECIES[name]})
+    values = sample(RetinaPhantom, tree, int(rng.integers(2**32))).model_dump()
+    spread, inner_db = rng.uniform(0.2, 1.3), rng.normal(0, 2)
+    for layer_name, layer in values["layers"].items():
+        outer = layer_name.startswith(("rpe", "choroid", "sclera"))
+        layer["thickness_um"] *= math.exp(0.2 * spread * rng.normal())
+        layer["backscatter_db"] += 2 * spread * rng.normal() + (0 if outer else inner_db)
+        layer["attenuation_per_mm"] *= math.exp(0.35 * spread * rng.normal())
+        layer["thickness_um"] = min(layer["thickness_um"], 600)
+        layer["attenuation_per_mm"] = min(layer["attenuation_per_mm"], 40)
+    if name == "human-macula" and rng.uniform() < 0.6:
+        # In many eyes a dark line parts the photoreceptors' tips from the RPE's body.
+        values["layers"]["rpe_apical"]["attenuation_per_mm"] *= rng.uniform(0.2, 1)
+    return _Eye(grow_retina(RetinaPhantom(**values), rng), name == "human-macula")
+
+
+def _random_needle(rng: np.random.Generator) -> NeedleShape:
+    radius = 0.05 if rng.uniform() < 0.6 else _log_uniform(rng, 0.035, 0.25)
+    apex_side = 1.0 if rng.uniform() < 0.8 else -1.0
+    bevel = math.radians(rng.uniform(15, 45))
+    return NeedleShape(radius, bevel, apex_side, rng.uniform(1.9, 4), rng.uniform(0.25, 0.4))
+
+
+def _random_state(
+    retina: Retina, place: Array, azimuth: float, reach_mm: float, rng: np.random.Generator
+) -> Array:
+    """The needle at `place`: above the retina, indenting it, inside it, or inside a bleb."""
+    states, column = np.zeros(1, STATE), new_column()
+    state = states[0]
+    direction = heading(azimuth, math.radians(rng.triangular(28, 55, 72)))
+    column_at(retina, state, place[0], place[1], column)
+    ilm, thickness = column[0], column[RPE_TOP] - column[0]
+    stage = rng.choice(4, p=[0.27, 0.2, 0.25, 0.28])
+    state["dimple_at_mm"] = place
+    if stage == 0:
+        depth = ilm - reach_mm * rng.uniform() ** 1.5
+    elif stage == 1:
+        state["contact"], state["dimple_mm"] = INDENTING, thickness * rng.uniform(0, 0.75)
+        depth = ilm + state["dimple_mm"]
+    else:
+        gap = rng.uniform(-0.015, 0.07) if rng.uniform() < 0.7 else rng.uniform(0, 0.7) * thickness
+        depth, state["contact"] = ilm + thickness - gap, PUNCTURED
+        state["dimple_mm"] = (thickness - gap) * (0.7 * rng.uniform() ** 3 - 0.03)
+        state["dimple_at_mm"] -= direction[:2] / direction[2] * (depth - ilm - state["dimple_mm"])
+    if stage == 3:
+        height = rng.uniform(0, 1.3) * min(reach_mm, 1)
+        state["bleb_at_mm"], state["bleb_height_mm"] = place, height
+        state["bleb_radius_mm"] = height / rng.uniform(0.15, 0.4)
+        depth -= (rng.uniform() < 0.25) * rng.uniform(0, height + thickness)
+    state["tip_mm"], state["direction"] = (*place, depth), direction
+    return states
+
+
+def _random_scanner(
+    samples: int, ascans: int, spacing_mm: Array, diagnostic: bool, rng: np.random.Generator
+) -> Scanner:
+    axial_um, lateral_um = 1000 * spacing_mm
+    return Scanner(
+        ascan_rate_hz=27_000,
+        ascans=ascans,
+        samples=samples,
+        depth_mm=samples * spacing_mm[0],
+        axial_resolution_um=min(np.clip(rng.uniform(4, 10), 0.8 * axial_um, 3.3 * axial_um), 30),
+        lateral_resolution_um=min(max(rng.uniform(10, 26), 0.8 * lateral_um), 3.8 * lateral_um),
+        snr_db=rng.uniform(20, 42) if diagnostic else rng.uniform(15, 38),
+        rolloff_db_per_mm=rng.uniform(0, 5),
+        noise_fall_db_per_mm=rng.uniform(0, 2.5),
+        averages=rng.choice([1, 3, 10], p=[0.4, 0.3, 0.3] if diagnostic else [0.8, 0.15, 0.05]),
+        needle_db=rng.uniform(-4, 17),
+        needle_tail_um=_log_uniform(rng, 1, 45),
+        mirror_blur_um=rng.uniform(25, 90),
+        mirror_loss_db=rng.uniform(0, 15),
+        black_db=styles.BLACK_DB,
+        range_db=styles.RANGE_DB,
+    )
+
+
+def _random_sampling(
+    coarse: bool, diagnostic: bool, rng: np.random.Generator
+) -> tuple[Array, float, int]:
+    """The network's pixel size, and the scanner's samples per pixel down and across."""
+    if coarse:
+        return np.array([_log_uniform(rng, 0.011, 0.028), rng.uniform(0.036, 0.085)]), 4.0, 4
+    if not diagnostic and rng.uniform() < 0.55:
+        return np.array([AXIAL_MM, LATERAL_MM]) * np.exp(rng.normal(0, 0.06, 2)), 2.0, 2
+    axial = AXIAL_MM * math.exp(rng.normal(0, 0.13)) if rng.uniform() < 0.85 else rng.uniform(0.005, 0.01)  # fmt: skip
+    lateral = LATERAL_MM * math.exp(np.clip(rng.normal(0, 0.3), -0.7, 0.9))
+    down = rng.choice([0.5, 1.0, 2.0], p=[0.05, 0.65, 0.3] if diagnostic else [0.4, 0.3, 0.3])
+    down = max(down, 1.0) if axial > 0.0055 else down
+    return np.array([axial, lateral]), down, int(rng.choice([1, 2]))
+
+
+def _scene(eye: _Eye, rows: int, columns: int, coarse: bool, rng: np.random.Generator) -> Batch:
+    diagnostic = eye.human and rng.uniform() < (0.25 if coarse or rows > 256 else 0.62)
+    pixel_mm, down, across = _random_sampling(coarse, diagnostic, rng)
+    height_mm, width_mm = rows * pixel_mm[0], columns * pixel_mm[1]
+    place = np.clip(rng.normal(0, 0.9, 2), -2.5, 2.5)
+    angle, needle = rng.uniform(0, math.tau), _random_needle(rng)
+    along = np.array([math.cos(angle), math.sin(angle)])
+    off_axis = rng.normal(0, 0.06) if rng.uniform() < 0.8 else rng.uniform(0, math.tau)
+    azimuth = angle + off_axis + rng.choice([0, math.pi])
+    states = _random_state(eye.retina, place, azimuth, max(height_mm - 0.4, 0.1), rng)
+    state, column = states[0], new_column()
+    if diagnostic or rng.uniform() < 0.04:
+        state["tip_mm"] += 50 * heading(azimuth + math.pi / 2, 0)
+        state["dimple_mm"] = 0
+        state["bleb_height_mm"] *= rng.uniform() < 0.15
+
+    # Frame the tip and the retina, or sometimes only a part of them.
+    column_at(eye.retina, state, place[0], place[1], column)
+    highest = (column[0] if diagnostic else min(column[0], state["tip_mm"][2])) - 0.03
+    slack = height_mm - (column[RPE_TOP] + 0.1 - highest)
+    top_mm = highest - slack * rng.uniform()
+    if rng.uniform() < 0.1:
+        top_mm += height_mm * rng.normal(0, 0.7)
+    hidden = 0 if coarse or diagnostic else round(64 * down) * rng.choice([0, 1, 2, 4])
+    samples = round(rows * down) + hidden
+    spacing_mm = pixel_mm / (down, across)
+    state["eye_mm"][2] = hidden * spacing_mm[0] - top_mm
+    state["tip_mm"][2] += state["eye_mm"][2]
+
+    ahead = rng.uniform(-0.4, 0.4) if rng.uniform() < 0.85 else rng.normal(0, 1)
+    aside = needle.radius_mm * rng.normal(0, 0.6)
+    centre = place + along * width_mm * ahead + np.array([-along[1], along[0]]) * aside
+    field = ScanField("line", tuple(centre.clip(-4, 4)), angle, width_mm, 1)
+    scanner = _random_scanner(samples, columns * across, spacing_mm, diagnostic, rng)
+    pixels, labels = render_oct(
+        scanner, eye.retina, needle, states, field.lines(scanner.ascans, 1), rng
+    )
+    native, native_rows = pixels[0, hidden:], labels[0] - hidden
+    if rng.uniform() < 0.3:
+        styles.add_vitreous_clutter(native, native_rows[ILM], rng)
+    fall = (scanner.rolloff_db_per_mm * (column[RPE_TOP] + state["eye_mm"][2])).clip(0, 10)
+    native = cv2.LUT(native, styles.display_curve(scanner.snr_db - fall - 4, rng, diagnostic))
+    shrink = cv2.INTER_AREA if down >= 1 else cv2.INTER_LINEAR
+    image = styles.degrade(cv2.resize(native, (columns, rows), interpolation=shrink), rng)
+    return _labelled(image, (native_rows + 0.5) / down - 0.5, rng)
+
+
+def _labelled(image: Array, fine_rows: Array, rng: np.random.Generator) -> Batch:
+    """Pool labels from A-scans into the image's columns, and drop those that a mark hides."""
+    rows, columns = image.shape
+    grouped = fine_rows.reshape(len(fine_rows), columns, -1)
+    seen = (grouped >= -0.5) & (grouped < rows - 0.5)
+    mean_rows = np.where(seen, grouped, 0).sum(2) / np.maximum(seen.sum(2), 1)
+    coverage = seen.mean(2)
+    if rng.uniform() < 0.15:
+        hidden = styles.burn_in(image, rng)
+        coverage[hidden[mean_rows.astype(int), np.arange(columns)] & (hidden.sum(0) > 8)] = 0
+    return Batch(image, mean_rows.astype(np.float32), coverage.astype(np.float32))

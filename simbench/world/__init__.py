@@ -1,0 +1,1 @@
+"""The truth: retina, needle, eye motion and robot."""
