@@ -1,5 +1,6 @@
 """Finds the tip's neighbourhood, by running the network on a coarse slice along the needle."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,6 @@ class TipRegion(NamedTuple):
     tip_xy_mm: Array
     tip_depth_mm: float
     heading: Array  # the needle's unit direction in (x, y)
-    dip: float  # its depth gained per unit of `ahead_mm`
     ahead_mm: Array  # of the tip, for each column of the slice; ascending
     ilm_mm: Array  # NaN where not seen
     rpe_mm: Array
@@ -56,21 +56,33 @@ def _read_slice(piece: _Slice, scan: OctScan, weights: Path) -> TipRegion | None
     depth = np.where(found.confidence[0] > 0.4, (found.row[0] + 0.5) * row_mm, np.nan)
     along = ((np.arange(columns) + 0.5) * ascans / columns - 0.5) * spacing_mm
 
-    seen = np.flatnonzero(np.isfinite(depth[NEEDLE]))
-    if len(seen) < 2:
+    unit = piece.step_mm / spacing_mm
+    ends = [(*end, sign) for sign in (1, -1) for end in _shadow_ends(depth[:, ::sign], found.presence[0, RPE, ::sign])]
+    if not ends:
         return None
-    u, z = along[seen], depth[NEEDLE, seen]
-    dip = float(np.median(np.diff(z) / np.diff(u)))
-    intercepts = np.sort(z - dip * u)
-    on_line = np.flatnonzero(abs(z - dip * u - intercepts[len(seen) // 2]) < 0.12)
-    if len(on_line) < 2 or abs(dip) < 0.25:
-        return None
-    sign = 1 if dip > 0 else -1
-    tip, unit = on_line[::sign][-1], piece.step_mm / spacing_mm
-    ahead, depth = sign * (along[::sign] - u[tip]), depth[:, ::sign]
-    return TipRegion(
-        piece.start_mm + unit * u[tip], z[tip], sign * unit, abs(dip), ahead, depth[ILM], depth[RPE]
-    )
+    _, column, tip_depth_mm, sign = max(ends)
+    along, depth = along[::sign], depth[:, ::sign]
+    tip_mm = (along[column] + along[column - 1]) / 2
+    ahead = sign * (along - tip_mm)
+    return TipRegion(piece.start_mm + unit * tip_mm, tip_depth_mm, sign * unit, ahead, depth[ILM], depth[RPE])
+
+
+def _shadow_ends(depth_mm: Array, rpe_presence: Array) -> Iterator[tuple[float, int, float]]:
+    """Where a shadow ends, left to right: a score, the first lit column and the tip's depth.
+
+    The tip is where the RPE reappears, with the needle descending toward that edge. The mirror
+    image descends away from it, however deep it reaches, so it scores nothing.
+    """
+    lit = rpe_presence > 0.5
+    for column in 2 + np.flatnonzero(~lit[:-3] & ~lit[1:-2] & lit[2:-1] & lit[3:]):
+        needle = depth_mm[NEEDLE, max(column - 8, 0) : column + 1]
+        descents = np.diff(needle)
+        score = int(((descents > 0.01) & (descents < 0.3)).sum())
+        near_end = needle[-4:][np.isfinite(needle[-4:])]
+        if len(near_end):
+            yield score + 0.5, column, near_end.max()
+        elif not lit[:column].any():
+            yield 0.0, column, 0.0  # too short to show here; search from the image's top
 
 
 def _nearest_multiple(value: float, multiple: int) -> int:

@@ -34,12 +34,16 @@ class _Axis(NamedTuple):
 def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> NeedleFit | None:
     depth, presence = windows.depth_mm[:, NEEDLE], windows.presence[:, NEEDLE]
     solid = np.isfinite(depth) & (presence > 0.85)
-    if solid.sum() < 6:
+    if solid.sum() < 5:
         return None
     x, y = windows.xy_mm[:, 0], windows.xy_mm[:, 1]
     points = np.stack([x[solid], y[solid], depth[solid]], axis=1)
-    centre, elevation = points.mean(0), math.atan(region.dip / 1.336)
-    heights = points[:, 2] - (points[:, :2] - centre[:2]) @ region.heading * math.tan(elevation)
+    centre = points.mean(0)
+    along = (points[:, :2] - centre[:2]) @ region.heading
+    far_half, near_half = np.array_split(np.argsort(along)[len(along) % 2 :], 2)
+    rise, run = points[near_half, 2] - points[far_half, 2], along[near_half] - along[far_half]
+    elevation = float(np.sort(np.arctan2(rise, run))[len(run) // 2])
+    heights = points[:, 2] - along * math.tan(elevation)
     axis_z = np.sort(heights)[len(heights) // 3] + shape.radius_mm / math.cos(elevation)
     azimuth = math.atan2(region.heading[1], region.heading[0])
     start = _Axis(float(centre[0]), float(centre[1]), float(axis_z), azimuth, elevation)

@@ -110,4 +110,8 @@ def distance_to_ilm_mm(windows: Windows, needle: NeedleFit, rpe: RpeFit) -> floa
     profile += cross_slope * float((needle.tip_mm[:2] - feet[line]) @ sideways) - needle.tip_mm[2]
     fine = np.linspace(u[0], u[-1], 4 * len(u))
     in_plane = np.hypot(fine, np.interp(fine, u, profile)).min()
-    return math.copysign(in_plane / math.hypot(1, cross_slope), np.interp(0, u, profile))
+    if np.interp(0, u, profile) > 0:
+        return in_plane / math.hypot(1, cross_slope)
+    # A dimple's wall rises too steeply to trace to the tip. Only a covered needle is inside.
+    covered = (ilm < top - 0.015).sum() >= 2 or not np.isfinite(top).any()
+    return -in_plane / math.hypot(1, cross_slope) if covered else 0.0

@@ -51,6 +51,12 @@ class SimulatedRobot:
         shift = tip - turn @ tip + random_direction(rng) * settings.registration_error_um / 1000
         self.believed_oct_from_robot = Transform(turn, shift) @ self._oct_from_robot
 
+    def believed_pose(self) -> tuple[Array, Array]:
+        """The tip and its direction in the `oct` frame, by the registration."""
+        position = self._robot_from_oct.point(self._world.state["robot_mm"])
+        believed = self.believed_oct_from_robot
+        return believed.point(position), believed.vector(position / math.hypot(*position))
+
     def measure(self) -> RobotState | None:
         settings, now_ns = self._settings, self._clock.now_ns
         capture_ns = (now_ns - round(settings.delay_ms * 1e6)) // STEP_NS * STEP_NS

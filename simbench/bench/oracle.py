@@ -1,0 +1,40 @@
+"""Truth in the form of an estimate: for scoring perception, and as a baseline."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from simbench.api.algorithms import Pipeline
+from simbench.api.messages import Estimate, needle_state
+from simbench.api.oct import OctScan
+from simbench.world.injection import InjectionWorld
+from simbench.world.retina import RPE_TOP
+from simbench.world.surfaces import signed_distance_mm
+
+
+def true_estimate(world: InjectionWorld, time_ns: int) -> Estimate:
+    state = world.state_at(time_ns)
+    tip = tuple(state["tip_mm"].tolist())
+    to_ilm, to_rpe = (
+        signed_distance_mm(world.model.retina, state, boundary, tip, world.column)
+        for boundary in (0, RPE_TOP)
+    )
+    return Estimate(
+        capture_ns=time_ns,
+        state=needle_state(to_ilm, to_rpe),
+        tip_to_ilm_mm=to_ilm,
+        tip_to_rpe_mm=to_rpe,
+        sigma_mm=0.001,
+        tip_mm=np.array(tip),
+        direction=state["direction"],
+    )
+
+
+class Oracle(Pipeline):
+    """Reads the truth at the middle of each scan. Its runs are never qualified."""
+
+    latency_budget_ms = 0.0
+    truth: Callable[[int], Estimate]  # set by the runner
+
+    def perceive(self, scan: OctScan) -> Estimate:
+        return self.truth(scan.capture_ns)

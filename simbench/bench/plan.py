@@ -1,0 +1,150 @@
+"""Resolves a scenario and its options into everything that a run needs, checked in advance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import Field
+
+from simbench.api.errors import InputError, unknown_name
+from simbench.api.settings import Settings, between
+from simbench.api.tasks import Injection
+from simbench.bench.catalog import locate, read_description
+from simbench.bench.metrics import METRICS
+from simbench.bench.plugins import Plugin, load_plugin
+from simbench.bench.rig import Rig
+from simbench.bench.scenario import Scenario, load_scenario
+from simbench.formats.toml import Tree, flatten, merge, nest, sample
+from simbench.world.phantom import RetinaPhantom
+
+Model = TypeVar("Model", bound=Settings)
+_GROUPS = ("task", "phantom", "rig", "perception", "controller")
+
+
+class WhatIf(Settings):
+    perception_ms: float | None = Field(None, ge=0, le=10_000, description="what-if: charged, not checked")
+    controller_ms: float | None = Field(None, ge=0, le=10_000, description="what-if: charged, not checked")
+
+
+class RunSettings(Settings):
+    duration_s: float = between(0.01, 3600, about="of simulated time, at most")
+    latency: WhatIf = WhatIf()
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    about: str
+    scenario: Scenario
+    seed: int
+    run: RunSettings
+    task: Injection
+    phantom: RetinaPhantom
+    rig: Rig
+    perception: Plugin
+    controller: Plugin
+    sources: dict[str, str]  # the names of the phantom and the rig
+    ranges: dict[str, Any]  # the settings that the seed sampled, and their ranges
+
+    def groups(self) -> dict[str, Settings]:
+        """Every group of settings, by the prefix that `--set` gives it."""
+        return {
+            "": self.run,
+            "task.": self.task,
+            "controller.": self.controller.settings,
+            "perception.": self.perception.settings,
+            "rig.": self.rig,
+            "phantom.": self.phantom,
+        }
+
+    def settings(self) -> dict[str, Any]:
+        names = {**self.sources, "perception": self.perception.name, "controller": self.controller.name}
+        for prefix, group in self.groups().items():
+            names.update(flatten(group.model_dump(mode="json"), prefix))
+        return names
+
+
+def make_plan(
+    scenario: str | Path | Scenario,
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    phantom: str | Path | None = None,
+    rig: str | Path | None = None,
+    perception: str | type | None = None,
+    controller: str | type | None = None,
+) -> Plan:
+    check_seed(seed)
+    name, about, home = "scenario", "", Path()
+    if not isinstance(scenario, Scenario):
+        path = locate("scenario", scenario)
+        name, home = path.stem.replace("_", "-"), path.parent
+        scenario, about = load_scenario(path)
+    for limit in (*scenario.limits, *(scenario.if_stopped or ())):
+        if limit.metric not in METRICS:
+            raise unknown_name("metric", str(limit.metric), METRICS)
+
+    own = nest(scenario.settings)
+    # A scenario's settings for its own algorithm mean nothing to one that replaces it.
+    for kind, chosen in (("perception", perception), ("controller", controller)):
+        if chosen not in (None, getattr(scenario, kind)):
+            own.pop(kind, None)
+    changes = merge(own, nest(settings or {}))
+    groups = split_groups(changes, _GROUPS, ("duration_s", "latency"))
+
+    def choose(kind: str, chosen: Any) -> tuple[Any, Path]:
+        """An option's path starts at the working folder, and a scenario's beside the scenario."""
+        return (getattr(scenario, kind), home) if chosen is None else (chosen, Path())
+
+    def plugin(kind: str, chosen: Any) -> Plugin:
+        named, beside = choose(kind, chosen)
+        return load_plugin(kind, named, groups[kind], beside)
+
+    phantom_values, phantom_ranges = describe(RetinaPhantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed)
+    rig_values, rig_ranges = describe(Rig, "rig", *choose("rig", rig), groups["rig"], seed)
+    return Plan(
+        name=name,
+        about=about,
+        scenario=scenario,
+        seed=seed,
+        run=RunSettings.checked({"duration_s": scenario.duration_s, **changes}),
+        task=sample(Injection, merge(scenario.task.model_dump(), groups["task"]), seed, "task."),
+        phantom=phantom_values,
+        rig=rig_values,
+        perception=plugin("perception", perception),
+        controller=plugin("controller", controller),
+        sources={"phantom": str(choose("phantom", phantom)[0]), "rig": str(choose("rig", rig)[0])},
+        ranges=phantom_ranges | rig_ranges,
+    )
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**63:
+        raise InputError(f"the seed must be 0 to 2^63 - 1, got {seed}.")
+
+
+def split_groups(changes: Tree, names: tuple[str, ...], others: tuple[str, ...] = ()) -> dict[str, Tree]:
+    """Take the groups called `names` out of `changes`, which may also hold `others`."""
+    for key, value in changes.items():
+        if key not in names + others:
+            raise unknown_name("setting or group", key, names + others)
+        if key in names and not isinstance(value, dict):
+            raise InputError(f"{key} is a group of settings: write {key}.NAME=VALUE.")
+    return {key: changes.pop(key, {}) for key in names}
+
+
+def describe(
+    model: type[Model], kind: str, name: str | Path, beside: Path, changes: Tree, seed: int
+) -> tuple[Model, dict[str, Any]]:
+    """A phantom or a rig, sampled, and its ranges. An error names the file or the option at fault."""
+    path = locate(kind, name, beside)
+    tree = read_description(kind, path)
+    try:
+        values = sample(model, tree, seed)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if changes:
+        tree = merge(tree, changes)
+        values = sample(model, tree, seed, f"{kind}.")
+    return values, {key: value for key, value in flatten(tree, f"{kind}.") if isinstance(value, list)}

@@ -1,0 +1,139 @@
+"""Loads users' code by name, and turns its failures into one message."""
+
+import contextlib
+import importlib
+import importlib.metadata
+import inspect
+import sys
+import traceback
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from simbench.api.algorithms import Briefing, Controller, Pipeline
+from simbench.api.errors import InputError, PluginError, SimbenchError, unknown_name
+from simbench.api.settings import Settings, explain
+
+_BASES = {"perception": Pipeline, "controller": Controller}
+_BUNDLED = {
+    "perception": {"fast": "simbench.perception.fast:Fast", "oracle": "simbench.bench.oracle:Oracle"},
+    "controller": {
+        "predictive": "simbench.control.predictive:Predictive",
+        "virtual-layer": "simbench.control.baselines:VirtualLayer",
+        "constant-speed": "simbench.control.baselines:ConstantSpeed",
+        "none": "simbench.control.baselines:Idle",
+    },
+}
+
+
+class Plugin(NamedTuple):
+    kind: str
+    name: str  # one that finds it again from any folder
+    factory: Any
+    settings: Settings
+
+    def make(self, briefing: Briefing) -> Any:
+        with self.guard():
+            return self.factory(briefing, self.settings)
+
+    def guard(self) -> contextlib.AbstractContextManager[None]:
+        return blame(f"{self.kind} {self.name}", PluginError)
+
+
+def plugin_names(kind: str) -> dict[str, str]:
+    """The bundled names, and those in the entry-point group `simbench.KIND`."""
+    installed = importlib.metadata.entry_points(group=f"simbench.{kind}")
+    return {**{point.name: point.value for point in installed}, **_BUNDLED[kind]}
+
+
+def load_plugin(kind: str, name: str | type, values: Mapping[str, Any], beside: Path = Path()) -> Plugin:
+    factory, name = find_class(kind, name, beside)
+    return Plugin(kind, name, factory, factory.Settings.checked(values, f"{kind}."))
+
+
+def find_class(kind: str, name: str | type, beside: Path = Path()) -> tuple[Any, str]:
+    found: Any = name
+    if isinstance(name, str):
+        found, name = _import_class(kind, name, beside)
+    elif isinstance(name, type):
+        module = sys.modules[name.__module__]
+        from_file = module.__name__.startswith(("_simbench_file", "__main__"))
+        home = getattr(module, "__file__", None) if from_file else None
+        name = f"{home or module.__name__}:{name.__name__}"
+    base = _BASES[kind]
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise InputError(f"{kind} {name} must be a class that extends simbench.{base.__name__}.")
+    if inspect.isabstract(found):
+        raise InputError(f"{kind} {name} lacks the method {min(found.__abstractmethods__)}.")  # type: ignore[attr-defined]
+    if not issubclass(found.Settings, Settings):  # type: ignore[attr-defined]
+        raise InputError(f"{kind} {name}: its Settings must extend simbench.Settings.")
+    return found, str(name)
+
+
+def _import_class(kind: str, name: str, beside: Path) -> tuple[Any, str]:
+    target = _BUNDLED[kind].get(name) or (name if ":" in name else plugin_names(kind).get(name))
+    if target is None and name.lower().endswith(".py"):
+        raise InputError(f"{kind} {name} needs its class: write {name}:ClassName.")
+    if target is None:
+        raise unknown_name(kind, name, plugin_names(kind))
+    home, _, class_name = target.rpartition(":")
+    if home.lower().endswith(".py"):
+        path = beside / Path(home).expanduser()
+        if not path.is_file():
+            raise InputError(f"{path}: no such {kind} file.")
+        module, name = import_file(path, PluginError), f"{path.resolve()}:{class_name}"
+    else:
+        with blame(f"{kind} {name}", PluginError):
+            try:
+                module = importlib.import_module(home)
+            except ModuleNotFoundError as error:
+                if not f"{home}.".startswith(f"{error.name}."):
+                    raise
+                raise InputError(f"no module named {home}.") from None
+    classes = [key for key, value in vars(module).items() if isinstance(value, type)]
+    if class_name not in classes:
+        raise unknown_name(f"class in {home}:", class_name, classes)
+    return getattr(module, class_name), name
+
+
+def import_file(path: Path, failure: type[SimbenchError]) -> ModuleType:
+    """Run a Python file as a module. It can import its neighbours."""
+    resolved = path.resolve()
+    module = ModuleType(f"_simbench_file_{zlib.crc32(bytes(resolved)):08x}")
+    module.__file__, sys.modules[module.__name__] = str(resolved), module
+    if str(resolved.parent) not in sys.path:
+        sys.path.append(str(resolved.parent))
+    with blame(str(path), failure):
+        # Compiled afresh: a cached .pyc can outlive an edit made within the same second.
+        exec(compile(resolved.read_bytes(), resolved, "exec"), vars(module))
+    return module
+
+
+@contextlib.contextmanager
+def blame(who: str, failure: type[SimbenchError]) -> Iterator[None]:
+    """Report whatever goes wrong inside as `who`'s failure. An exit, even with 0, is one."""
+    try:
+        yield
+    except SimbenchError as error:
+        raise type(error)(f"{who}: {error}") from error
+    except (Exception, SystemExit) as error:
+        cause = f"{type(error).__name__}: {error}"
+        if isinstance(error, ValidationError):
+            cause = explain(_known_settings(error.title), error.errors()[0], f"{error.title}.")
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if "site-packages" not in f.filename and not _is_ours(f.filename)]
+        where = f" at {own[-1].filename}, line {own[-1].lineno}" if own else ""
+        raise failure(f"{who} failed{where}: {cause}") from error
+
+
+def _is_ours(filename: str) -> bool:
+    homes = (Path(__file__).parents[1], Path(contextlib.__file__).parent)
+    return filename.startswith("<") or any(Path(filename).is_relative_to(home) for home in homes)
+
+
+def _known_settings(title: str) -> type[Settings] | None:
+    return next((each for each in Settings.__subclasses__() if each.__name__ == title), None)

@@ -1,0 +1,108 @@
+"""The record of a run: its topics, and how to read them back.
+
+Topics under /simbench hold JSON in std_msgs/String, exact to the bit, for replay and the report.
+The others repeat the main signals as standard messages, for viewers.
+"""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter
+
+from simbench.api.algorithms import Briefing
+from simbench.api.errors import InputError
+from simbench.api.messages import Command, Estimate, InjectorState, RobotState, Trace
+from simbench.api.oct import ScanLayout
+from simbench.bench.result import FORMAT
+from simbench.formats.ros import read_bag
+
+FILE_NAME = "run.mcap"
+RUN, SCAN, ESTIMATE, STEP = "/simbench/run", "/simbench/scan", "/simbench/estimate", "/simbench/step"
+TRUTH, OVERLAY, LATENCY = "/simbench/truth", "/simbench/overlay", "/latency_ms"
+IMAGE, PICTURE = "/oct/image", "/oct/picture"
+
+
+@dataclasses.dataclass(frozen=True)
+class RunHeader:
+    format: int
+    scenario: str
+    seed: int
+    qualified: bool
+    full: bool
+    briefing: Briefing
+    settings: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class ScanHeader:
+    """In a full record, an image for each B-scan follows it."""
+
+    layout: ScanLayout
+    arrival_ns: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """One call of the controller. Its estimate is the last one recorded before it."""
+
+    robot: RobotState | None
+    injector: InjectorState | None
+    based_on_ns: int | None  # that estimate's capture time
+    command: Command | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Overlay:
+    """What is drawn on the picture that follows it. Rows and columns are the scan's own."""
+
+    capture_ns: int
+    shape: tuple[int, int]
+    spacing_mm: tuple[float, float]
+    tip: tuple[float, float]  # the true tip's column and row
+    truth: Trace
+    true_distances_mm: tuple[float | None, float | None]  # to the ILM and to the RPE
+    estimate: Estimate | None
+
+
+_TYPES: dict[str, Any] = {
+    RUN: RunHeader,
+    SCAN: ScanHeader,
+    ESTIMATE: Estimate | None,
+    STEP: Step,
+    OVERLAY: Overlay,
+    TRUTH: dict[str, list[float]],
+}
+
+
+@functools.cache
+def _codec(topic: str) -> TypeAdapter[Any]:
+    return TypeAdapter(_TYPES[topic] | None, config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+def to_json(topic: str, content: Any) -> str:
+    return _codec(topic).dump_json(content).decode()
+
+
+def read_header(path: Path) -> RunHeader:
+    for _, _, message in read_bag(path, [RUN]):
+        found = json.loads(message.data)["format"]
+        if found > FORMAT:
+            raise InputError(f"{path}: format {found} is from a newer simbench; this reads {FORMAT}.")
+        return _codec(RUN).validate_json(message.data)
+    raise InputError(f"{path}: not a simbench record.")
+
+
+def read_record(path: Path, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
+    """Topic, time and content: a class above, a float, an image, or a picture's JPEG bytes."""
+    for topic, time_ns, message in read_bag(path, topics):
+        if topic in _TYPES:
+            yield topic, time_ns, _codec(topic).validate_json(message.data)
+        elif topic == IMAGE:
+            yield topic, time_ns, np.frombuffer(message.data, np.uint8).reshape(message.height, -1)
+        else:
+            yield topic, time_ns, message.data

@@ -1,0 +1,104 @@
+"""A run's verdict, and the evidence for it."""
+
+import dataclasses
+import importlib.metadata
+import platform
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from simbench.bench.scenario import Limit, Scenario
+
+FORMAT = 1
+Verdict = Literal["pass", "fail", "error", "inconclusive"]
+_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 3, "inconclusive": 4}
+
+
+@dataclasses.dataclass(frozen=True)
+class Check:
+    metric: str
+    at_least: float | None
+    at_most: float | None
+    value: float | None
+    margin: float | None  # negative when broken; None without a value
+    passed: bool
+
+    @property
+    def bound(self) -> str:
+        if self.at_least is not None and self.at_most is not None:
+            return f"{self.at_least:g} to {self.at_most:g}"
+        return f"<= {self.at_most:g}" if self.at_least is None else f">= {self.at_least:g}"
+
+    @property
+    def complaint(self) -> str:
+        found = "has no value" if self.value is None else f"is {self.value:.4g}"
+        return f"{self.metric} {found}, and must be {self.bound}."
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Result:
+    """What `result.json` holds."""
+
+    format: int = FORMAT
+    scenario: str
+    seed: int
+    verdict: Verdict
+    outcome: str
+    qualified: bool
+    repeatable: bool
+    reasons: list[str]  # why it did not pass
+    notes: list[str]  # why it is not qualified, or not repeatable
+    limits: list[Check]
+    metrics: dict[str, float | None]
+    simulated_s: float
+    wall_s: float
+    trajectory_sha256: str
+    settings: dict[str, Any]
+    versions: dict[str, str]
+
+    @property
+    def exit_status(self) -> int:
+        return _EXIT_STATUS[self.verdict]
+
+    def require_pass(self, allow_unqualified: bool = False) -> None:
+        """The gate for a test: raises AssertionError unless this is a qualified pass."""
+        if self.verdict != "pass":
+            raise AssertionError(f"{self.scenario}: {self.verdict}. {' '.join(self.reasons)}")
+        if not (self.qualified or allow_unqualified):
+            raise AssertionError(f"{self.scenario}: not qualified. {' '.join(self.notes)}")
+
+
+def judge(
+    scenario: Scenario,
+    outcome: str,
+    metrics: Mapping[str, float | None],
+    error: str | None,
+    doubts: list[str],
+) -> tuple[Verdict, list[Check], list[str]]:
+    """The verdict, the limits as checked, and the reasons. `doubts` turn a pass inconclusive."""
+    stop_limits = scenario.if_stopped if outcome == "stopped" else None
+    checks = [_check(limit, metrics.get(limit.metric)) for limit in stop_limits or scenario.limits]
+    if error is not None:
+        return "error", checks, [error]
+    failures = [check.complaint for check in checks if check.margin is not None and not check.passed]
+    missing = [check.complaint for check in checks if check.margin is None]
+    if outcome == "harmed":
+        failures.insert(0, "The needle touched the RPE.")
+    elif outcome == "stopped" and stop_limits is None:
+        failures.insert(0, "The run ended before the dose was given and the needle was out.")
+    if failures:
+        return "fail", checks, failures + missing
+    return ("inconclusive" if missing or doubts else "pass"), checks, missing + doubts
+
+
+def _check(limit: Limit, value: float | None) -> Check:
+    margin = limit.margin(value)
+    passed = margin is not None and margin >= 0
+    return Check(limit.metric, limit.at_least, limit.at_most, value, margin, passed)
+
+
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name in ("simbench-hil", "numpy", "numba", "onnxruntime-gpu", "onnxruntime", "opencv-python-headless"):
+        for distribution in importlib.metadata.distributions(name=name):
+            found[name.removesuffix("-hil")] = distribution.version
+    return found

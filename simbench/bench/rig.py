@@ -1,0 +1,14 @@
+"""What a rig file holds: a driver and its settings for each device role."""
+
+from simbench.api.settings import Settings, between
+from simbench.sim.oct import OctSettings
+from simbench.sim.robot import InjectorSettings, RobotSettings
+
+
+class Rig(Settings):
+    control_rate_hz: float = between(1, 1000, 100.0)
+    vitreous_index: float = between(1, 1.6, 1.336, "as the lab believes it")
+    retina_index: float = between(1, 1.6, 1.37, "as the lab believes it")
+    oct: OctSettings
+    robot: RobotSettings
+    injector: InjectorSettings

@@ -1,0 +1,73 @@
+"""Scenarios and their limits, as users write them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from simbench.api.algorithms import Controller, Pipeline
+from simbench.api.errors import InputError
+from simbench.api.tasks import Injection
+from simbench.bench.catalog import locate
+from simbench.bench.plugins import import_file
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A bound on a metric. A metric with no value never meets it."""
+
+    metric: str
+    at_most: float | None = field(default=None, kw_only=True)
+    at_least: float | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        bounds = [bound for bound in (self.at_least, self.at_most) if bound is not None]
+        if not bounds or not all(isinstance(b, int | float) and math.isfinite(b) for b in bounds):
+            raise InputError(f"the limit on {self.metric} needs a finite at_most or at_least.")
+        if bounds != sorted(bounds):
+            raise InputError(f"the limit on {self.metric} has at_least above at_most.")
+
+    def margin(self, value: float | None) -> float | None:
+        """How far inside the limit `value` is; negative outside."""
+        if value is None or not math.isfinite(value):
+            return None
+        below = math.inf if self.at_most is None else self.at_most - value
+        return min(below, math.inf if self.at_least is None else value - self.at_least)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    """`limits` judge a completed run. A run that stops early fails, unless `if_stopped` gives
+    the limits that then apply. A run that does harm always fails."""
+
+    task: Injection
+    limits: Sequence[Limit]
+    if_stopped: Sequence[Limit] | None = None
+    phantom: str | Path = "porcine-retina"
+    rig: str | Path = "sim-rescan"
+    perception: str | type[Pipeline] = "fast"
+    controller: str | type[Controller] = "predictive"
+    duration_s: float = 30.0
+    settings: Mapping[str, Any] = field(default_factory=dict)  # as `--set` takes them
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.task, Injection):
+            raise InputError(f"task must be one of simbench.tasks, got {self.task!r}.")
+        for name, limits in (("limits", self.limits), ("if_stopped", self.if_stopped)):
+            listed = isinstance(limits, Sequence) and all(isinstance(x, Limit) for x in limits)
+            if not (listed and limits) and (name == "limits" or limits is not None):
+                raise InputError(f"{name} must be a list of one Limit or more.")
+
+    @staticmethod
+    def load(name: str | Path) -> "Scenario":
+        """A bundled scenario or a file's, to vary with `dataclasses.replace`."""
+        return load_scenario(locate("scenario", name))[0]
+
+
+def load_scenario(path: Path) -> tuple[Scenario, str]:
+    """The file's `scenario`, and its docstring."""
+    module = import_file(path, InputError)
+    if not isinstance(getattr(module, "scenario", None), Scenario):
+        raise InputError(f"{path}: must set `scenario = Scenario(...)`.")
+    return module.scenario, (module.__doc__ or "").strip()
