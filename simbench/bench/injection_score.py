@@ -58,7 +58,9 @@ class InjectionScore(Listener):
         }.items():
             if len(values):
                 # np.maximum keeps a NaN, which then cannot pass.
-                self._worst[name] = float(np.maximum(self._worst.get(name, -math.inf), values.max()))
+                self._worst[name] = float(
+                    np.maximum(self._worst.get(name, -math.inf), values.max())
+                )
 
     def scan_read(self, scan: OctScan, estimate: Estimate | None) -> None:
         """Compare with the truth at the moment that the estimate claims, within its scan."""
@@ -69,7 +71,9 @@ class InjectionScore(Listener):
         assert truth.tip_mm is not None
         if truth.tip_to_ilm_mm > _PERCEPTION_RANGE_MM or truth.tip_mm[2] < 0:
             return
-        to_ilm, to_rpe = (estimate.tip_to_ilm_mm, estimate.tip_to_rpe_mm) if estimate else (None, None)
+        to_ilm, to_rpe = (
+            (estimate.tip_to_ilm_mm, estimate.tip_to_rpe_mm) if estimate else (None, None)
+        )
         self._answered.add(to_ilm is not None and to_rpe is not None)
         if to_ilm is not None:
             self._ilm_error.add(abs(to_ilm - truth.tip_to_ilm_mm))

@@ -88,7 +88,9 @@ class Loop:
 
     def _control(self) -> None:
         now_ns, devices, scan_ns = self._clock.now_ns, self._devices, self._estimate_scan_ns
-        observation = Observation(now_ns, self._estimate, devices.robot.measure(), devices.injector.measure())
+        observation = Observation(
+            now_ns, self._estimate, devices.robot.measure(), devices.injector.measure()
+        )
         command, took_ns = self._controller.call("step", observation, Command)
         for listener in self._listeners:
             listener.stepped(observation, command)

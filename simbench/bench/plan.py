@@ -15,7 +15,7 @@ from simbench.bench.metrics import METRICS
 from simbench.bench.plugins import Plugin, load_plugin
 from simbench.bench.rig import Rig
 from simbench.bench.scenario import Scenario, load_scenario
-from simbench.formats.toml import Tree, flatten, merge, nest, sample
+from simbench.formats.toml import Tree, flatten, merge, nest, sample, split_groups
 from simbench.world.phantom import RetinaPhantom
 
 Model = TypeVar("Model", bound=Settings)
@@ -23,8 +23,12 @@ _GROUPS = ("task", "phantom", "rig", "perception", "controller")
 
 
 class WhatIf(Settings):
-    perception_ms: float | None = Field(None, ge=0, le=10_000, description="what-if: charged, not checked")
-    controller_ms: float | None = Field(None, ge=0, le=10_000, description="what-if: charged, not checked")
+    perception_ms: float | None = Field(
+        None, ge=0, le=10_000, description="what-if: charged, not checked"
+    )
+    controller_ms: float | None = Field(
+        None, ge=0, le=10_000, description="what-if: charged, not checked"
+    )
 
 
 class RunSettings(Settings):
@@ -59,7 +63,11 @@ class Plan:
         }
 
     def settings(self) -> dict[str, Any]:
-        names = {**self.sources, "perception": self.perception.name, "controller": self.controller.name}
+        names = {
+            **self.sources,
+            "perception": self.perception.name,
+            "controller": self.controller.name,
+        }
         for prefix, group in self.groups().items():
             names.update(flatten(group.model_dump(mode="json"), prefix))
         return names
@@ -101,7 +109,9 @@ def make_plan(
         named, beside = choose(kind, chosen)
         return load_plugin(kind, named, groups[kind], beside)
 
-    phantom_values, phantom_ranges = describe(RetinaPhantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed)
+    phantom_values, phantom_ranges = describe(
+        RetinaPhantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed
+    )
     rig_values, rig_ranges = describe(Rig, "rig", *choose("rig", rig), groups["rig"], seed)
     return Plan(
         name=name,
@@ -124,16 +134,6 @@ def check_seed(seed: int) -> None:
         raise InputError(f"the seed must be 0 to 2^63 - 1, got {seed}.")
 
 
-def split_groups(changes: Tree, names: tuple[str, ...], others: tuple[str, ...] = ()) -> dict[str, Tree]:
-    """Take the groups called `names` out of `changes`, which may also hold `others`."""
-    for key, value in changes.items():
-        if key not in names + others:
-            raise unknown_name("setting or group", key, names + others)
-        if key in names and not isinstance(value, dict):
-            raise InputError(f"{key} is a group of settings: write {key}.NAME=VALUE.")
-    return {key: changes.pop(key, {}) for key in names}
-
-
 def describe(
     model: type[Model], kind: str, name: str | Path, beside: Path, changes: Tree, seed: int
 ) -> tuple[Model, dict[str, Any]]:
@@ -147,4 +147,6 @@ def describe(
     if changes:
         tree = merge(tree, changes)
         values = sample(model, tree, seed, f"{kind}.")
-    return values, {key: value for key, value in flatten(tree, f"{kind}.") if isinstance(value, list)}
+    return values, {
+        key: value for key, value in flatten(tree, f"{kind}.") if isinstance(value, list)
+    }

@@ -19,8 +19,11 @@ from simbench.api.errors import InputError, PluginError, SimbenchError, unknown_
 from simbench.api.settings import Settings, explain
 
 _BASES = {"perception": Pipeline, "controller": Controller}
-_BUNDLED = {
-    "perception": {"fast": "simbench.perception.fast:Fast", "oracle": "simbench.bench.oracle:Oracle"},
+BUNDLED = {
+    "perception": {
+        "fast": "simbench.perception.fast:Fast",
+        "oracle": "simbench.bench.oracle:Oracle",
+    },
     "controller": {
         "predictive": "simbench.control.predictive:Predictive",
         "virtual-layer": "simbench.control.baselines:VirtualLayer",
@@ -47,10 +50,12 @@ class Plugin(NamedTuple):
 def plugin_names(kind: str) -> dict[str, str]:
     """The bundled names, and those in the entry-point group `simbench.KIND`."""
     installed = importlib.metadata.entry_points(group=f"simbench.{kind}")
-    return {**{point.name: point.value for point in installed}, **_BUNDLED[kind]}
+    return {**{point.name: point.value for point in installed}, **BUNDLED[kind]}
 
 
-def load_plugin(kind: str, name: str | type, values: Mapping[str, Any], beside: Path = Path()) -> Plugin:
+def load_plugin(
+    kind: str, name: str | type, values: Mapping[str, Any], beside: Path = Path()
+) -> Plugin:
     factory, name = find_class(kind, name, beside)
     return Plugin(kind, name, factory, factory.Settings.checked(values, f"{kind}."))
 
@@ -75,7 +80,7 @@ def find_class(kind: str, name: str | type, beside: Path = Path()) -> tuple[Any,
 
 
 def _import_class(kind: str, name: str, beside: Path) -> tuple[Any, str]:
-    target = _BUNDLED[kind].get(name) or (name if ":" in name else plugin_names(kind).get(name))
+    target = BUNDLED[kind].get(name) or (name if ":" in name else plugin_names(kind).get(name))
     if target is None and name.lower().endswith(".py"):
         raise InputError(f"{kind} {name} needs its class: write {name}:ClassName.")
     if target is None:

@@ -22,7 +22,12 @@ from simbench.bench.result import FORMAT
 from simbench.formats.ros import read_bag
 
 FILE_NAME = "run.mcap"
-RUN, SCAN, ESTIMATE, STEP = "/simbench/run", "/simbench/scan", "/simbench/estimate", "/simbench/step"
+RUN, SCAN, ESTIMATE, STEP = (
+    "/simbench/run",
+    "/simbench/scan",
+    "/simbench/estimate",
+    "/simbench/step",
+)
 TRUTH, OVERLAY, LATENCY = "/simbench/truth", "/simbench/overlay", "/latency_ms"
 IMAGE, PICTURE = "/oct/image", "/oct/picture"
 
@@ -92,7 +97,9 @@ def read_header(path: Path) -> RunHeader:
     for _, _, message in read_bag(path, [RUN]):
         found = json.loads(message.data)["format"]
         if found > FORMAT:
-            raise InputError(f"{path}: format {found} is from a newer simbench; this reads {FORMAT}.")
+            raise InputError(
+                f"{path}: format {found} is from a newer simbench; this reads {FORMAT}."
+            )
         return _codec(RUN).validate_json(message.data)
     raise InputError(f"{path}: not a simbench record.")
 

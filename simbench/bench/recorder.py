@@ -24,7 +24,9 @@ _STEPS_PER_TRUTH_SAMPLE = 5
 
 
 class Recorder(Listener):
-    def __init__(self, path: Path, run: record.RunHeader, bench: InjectionBench, clock: Clock) -> None:
+    def __init__(
+        self, path: Path, run: record.RunHeader, bench: InjectionBench, clock: Clock
+    ) -> None:
         self._bag = ros.BagWriter(path, compress=not run.full)
         self._full, self._bench, self._clock = run.full, bench, clock
         self._next_picture_ns = self._flushed_ns = 0
@@ -42,7 +44,13 @@ class Recorder(Listener):
             if self._full:
                 height, width = image.shape
                 fields = {"height": height, "width": width, "step": width, "encoding": "mono8"}
-                self._stamped(record.IMAGE, "sensor_msgs/Image", line_ns, "oct", {**fields, "is_bigendian": 0, "data": image.tobytes()})
+                self._stamped(
+                    record.IMAGE,
+                    "sensor_msgs/Image",
+                    line_ns,
+                    "oct",
+                    {**fields, "is_bigendian": 0, "data": image.tobytes()},
+                )
         if scan.capture_ns >= self._next_picture_ns:
             self._next_picture_ns = scan.capture_ns + _PICTURE_GAP_NS
             self._picture(scan, estimate)
@@ -65,13 +73,18 @@ class Recorder(Listener):
             self._flushed_ns, self._flushed_wall_ns = now_ns, time.monotonic_ns()
 
     def latency_measured(self, latency_ms: float) -> None:
-        self._bag.write(record.LATENCY, "std_msgs/Float64", self._clock.now_ns, {"data": latency_ms})
+        self._bag.write(
+            record.LATENCY, "std_msgs/Float64", self._clock.now_ns, {"data": latency_ms}
+        )
 
     def _robot_signals(self, time_ns: int, robot: Any, command: Command | None) -> None:
         zero, axis = ros.si_vector((0, 0, 0)), robot.direction.tolist()
         signals = {
             "measured_cp": ("Pose", ros.pose(robot.measured_cp_mm.tolist(), axis)),
-            "measured_cf": ("Wrench", {"force": ros.si_vector(robot.measured_cf_mn.tolist()), "torque": zero}),
+            "measured_cf": (
+                "Wrench",
+                {"force": ros.si_vector(robot.measured_cf_mn.tolist()), "torque": zero},
+            ),
         }
         if command is not None and command.servo_cp_mm is not None:
             signals["servo_cp"] = "Pose", ros.pose(command.servo_cp_mm.tolist(), axis)
@@ -80,7 +93,13 @@ class Recorder(Listener):
             signals["servo_cv"] = "Twist", {"linear": linear, "angular": zero}
         for name, (kind, content) in signals.items():
             stamp_ns = time_ns if name.startswith("measured") else self._clock.now_ns
-            self._stamped(f"/robot/{name}", f"geometry_msgs/{kind}Stamped", stamp_ns, "robot", {kind.lower(): content})
+            self._stamped(
+                f"/robot/{name}",
+                f"geometry_msgs/{kind}Stamped",
+                stamp_ns,
+                "robot",
+                {kind.lower(): content},
+            )
 
     def _truth(self, steps: Array) -> None:
         """Thinned for plots, keeping each stretch's least gap and greatest force."""
@@ -94,14 +113,18 @@ class Recorder(Listener):
             "trocar_force_mn": np.maximum.reduceat(steps["trocar_force_mn"], starts),
             "bleb_ul": thinned["bleb_ul"],
         }
-        self._json(record.TRUTH, {name: values.round(3).tolist() for name, values in columns.items()})
+        self._json(
+            record.TRUTH, {name: values.round(3).tolist() for name, values in columns.items()}
+        )
 
     def _picture(self, scan: OctScan, estimate: Estimate | None) -> None:
         """The B-scan that the estimate drew on, or else the one nearest to the tip."""
         layout, labels, world = scan.layout, self._bench.oct.labels, self._bench.world
         assert labels is not None
         to_tip = world.state_at(scan.capture_ns)["tip_mm"][:2] - layout.origin_mm
-        bscan = int(abs(to_tip[:, 0] * layout.step_mm[:, 1] - to_tip[:, 1] * layout.step_mm[:, 0]).argmin())
+        bscan = int(
+            abs(to_tip[:, 0] * layout.step_mm[:, 1] - to_tip[:, 1] * layout.step_mm[:, 0]).argmin()
+        )
         if estimate is not None and estimate.trace is not None:
             bscan = min(max(estimate.trace.bscan, 0), len(labels) - 1)
         time_ns = int(layout.line_ns[bscan])
@@ -109,7 +132,10 @@ class Recorder(Listener):
         assert truth.tip_mm is not None
         tip_column = (truth.tip_mm[:2] - layout.origin_mm[bscan]) @ layout.step_mm[bscan]
         columns = np.arange(0, labels.shape[2], max(labels.shape[2] // 256, 1))
-        rows = {SURFACES[k]: labels[bscan, k, columns].astype(float).round(1) for k in (NEEDLE, ILM, RPE, BM)}
+        rows = {
+            SURFACES[k]: labels[bscan, k, columns].astype(float).round(1)
+            for k in (NEEDLE, ILM, RPE, BM)
+        }
         overlay = record.Overlay(
             time_ns,
             scan.pixels.shape[1:],
@@ -123,13 +149,34 @@ class Recorder(Listener):
         self._point("/truth/tip", time_ns, truth.tip_mm)
         small = cv2.resize(scan.pixels[bscan], _PICTURE_SIZE, interpolation=cv2.INTER_AREA)
         jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 45])[1].tobytes()
-        self._stamped(record.PICTURE, "sensor_msgs/CompressedImage", time_ns, "oct", {"format": "jpeg", "data": jpeg})
+        self._stamped(
+            record.PICTURE,
+            "sensor_msgs/CompressedImage",
+            time_ns,
+            "oct",
+            {"format": "jpeg", "data": jpeg},
+        )
 
     def _json(self, topic: str, content: Any) -> None:
-        self._bag.write(topic, "std_msgs/String", self._clock.now_ns, {"data": record.to_json(topic, content)})
+        self._bag.write(
+            topic, "std_msgs/String", self._clock.now_ns, {"data": record.to_json(topic, content)}
+        )
 
     def _point(self, topic: str, time_ns: int, point_mm: Array) -> None:
-        self._stamped(topic, "geometry_msgs/PointStamped", time_ns, "oct", {"point": ros.si_vector(point_mm.tolist())})
+        self._stamped(
+            topic,
+            "geometry_msgs/PointStamped",
+            time_ns,
+            "oct",
+            {"point": ros.si_vector(point_mm.tolist())},
+        )
 
-    def _stamped(self, topic: str, kind: str, time_ns: int, frame: str, fields: dict[str, Any]) -> None:
-        self._bag.write(topic, kind, self._clock.now_ns, {"header": ros.header(max(time_ns, 0), frame), **fields})
+    def _stamped(
+        self, topic: str, kind: str, time_ns: int, frame: str, fields: dict[str, Any]
+    ) -> None:
+        self._bag.write(
+            topic,
+            kind,
+            self._clock.now_ns,
+            {"header": ros.header(max(time_ns, 0), frame), **fields},
+        )

@@ -24,9 +24,7 @@ class Check:
 
     @property
     def bound(self) -> str:
-        if self.at_least is not None and self.at_most is not None:
-            return f"{self.at_least:g} to {self.at_most:g}"
-        return f"<= {self.at_most:g}" if self.at_least is None else f">= {self.at_least:g}"
+        return Limit(self.metric, at_least=self.at_least, at_most=self.at_most).bound
 
     @property
     def complaint(self) -> str:
@@ -79,7 +77,9 @@ def judge(
     checks = [_check(limit, metrics.get(limit.metric)) for limit in stop_limits or scenario.limits]
     if error is not None:
         return "error", checks, [error]
-    failures = [check.complaint for check in checks if check.margin is not None and not check.passed]
+    failures = [
+        check.complaint for check in checks if check.margin is not None and not check.passed
+    ]
     missing = [check.complaint for check in checks if check.margin is None]
     if outcome == "harmed":
         failures.insert(0, "The needle touched the RPE.")
@@ -98,7 +98,14 @@ def _check(limit: Limit, value: float | None) -> Check:
 
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in ("simbench-hil", "numpy", "numba", "onnxruntime-gpu", "onnxruntime", "opencv-python-headless"):
+    for name in (
+        "simbench-hil",
+        "numpy",
+        "numba",
+        "onnxruntime-gpu",
+        "onnxruntime",
+        "opencv-python-headless",
+    ):
         for distribution in importlib.metadata.distributions(name=name):
             found[name.removesuffix("-hil")] = distribution.version
     return found

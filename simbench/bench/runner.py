@@ -30,12 +30,16 @@ def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) ->
     with contextlib.ExitStack() as cleanup:
         listeners: list[Listener] = [score]
         if record_path is not None:
-            header = RunHeader(FORMAT, plan.name, plan.seed, not unqualified, full, bench.briefing, settings)
+            header = RunHeader(
+                FORMAT, plan.name, plan.seed, not unqualified, full, bench.briefing, settings
+            )
             recorder = Recorder(record_path, header, bench, clock)
             listeners.append(cleanup.enter_context(contextlib.closing(recorder)))
         try:
             stages = _make_stages(plan, bench)
-            loop = Loop(clock, bench.devices, stages[0], stages[1], plan.rig.control_rate_hz, listeners)
+            loop = Loop(
+                clock, bench.devices, stages[0], stages[1], plan.rig.control_rate_hz, listeners
+            )
             start = time.perf_counter()
             try:
                 loop.run()
@@ -48,7 +52,9 @@ def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) ->
 
     if loop is not None:
         found |= {f"{stage.plugin.kind}_ms": stage.percentile(50) for stage in stages}
-        found |= {f"latency_p{percent}_ms": loop.latency.percentile(percent) for percent in (50, 99)}
+        found |= {
+            f"latency_p{percent}_ms": loop.latency.percentile(percent) for percent in (50, 99)
+        }
         found["render_ms"] = loop.fetching.percentile(50)
     metrics = {name: _number(found.get(name)) for name in METRICS}
     overruns = [] if unqualified else [text for stage in stages if (text := stage.overrun())]
@@ -84,7 +90,9 @@ def _make_stages(plan: Plan, bench: InjectionBench) -> list[Stage]:
         pipeline.truth = functools.partial(true_estimate, bench.world)
     return [
         Stage(plan.perception, pipeline, plan.run.latency.perception_ms),
-        Stage(plan.controller, plan.controller.make(bench.briefing), plan.run.latency.controller_ms),
+        Stage(
+            plan.controller, plan.controller.make(bench.briefing), plan.run.latency.controller_ms
+        ),
     ]
 
 

@@ -28,6 +28,12 @@ class Limit:
         if bounds != sorted(bounds):
             raise InputError(f"the limit on {self.metric} has at_least above at_most.")
 
+    @property
+    def bound(self) -> str:
+        if self.at_least is not None and self.at_most is not None:
+            return f"{self.at_least:g} to {self.at_most:g}"
+        return f"<= {self.at_most:g}" if self.at_least is None else f">= {self.at_least:g}"
+
     def margin(self, value: float | None) -> float | None:
         """How far inside the limit `value` is; negative outside."""
         if value is None or not math.isfinite(value):

@@ -23,7 +23,9 @@ _DIAGONAL = np.arange(_SIZE)
 class EyePredictor:
     def __init__(self, time_ns: int, depth_mm: float) -> None:
         models = len(_HEART_RATES_HZ)
-        rates_hz = np.column_stack([np.full(models, _BREATH_HZ), np.outer(_HEART_RATES_HZ, [1, 2, 3])])
+        rates_hz = np.column_stack(
+            [np.full(models, _BREATH_HZ), np.outer(_HEART_RATES_HZ, [1, 2, 3])]
+        )
         self._poles = 2j * math.pi * rates_hz - _DECAYS_PER_S
         self._state = np.zeros((models, _SIZE))
         self._state[:, _LEVEL] = depth_mm

@@ -65,7 +65,11 @@ class InjectionSequence(Controller):
 
         estimate, now_ns = self._usable, observation.now_ns
         age_s = (now_ns - (estimate.capture_ns if estimate else 0)) / 1e9
-        if estimate is None or estimate.tip_to_rpe_mm is None or age_s > self.settings.stale_after_s:
+        if (
+            estimate is None
+            or estimate.tip_to_rpe_mm is None
+            or age_s > self.settings.stale_after_s
+        ):
             if self.tracker.tip_mm[2] > self._clearance_depth_mm - _NEAR_TISSUE_MM:
                 return self._leave("abort")
             return Command(done=age_s > _GIVE_UP_S + self.settings.stale_after_s, phase="wait")

@@ -48,7 +48,9 @@ def _definition(message_type: str) -> str:
         needed += dict.fromkeys(kind for kind in kinds if kind in _FIELDS and kind not in needed)
     parts = ["\n".join(_FIELDS[each]) + "\n" for each in needed]
     rule = "=" * 80
-    return parts[0] + "".join(f"{rule}\nMSG: {n}\n{p}" for n, p in zip(needed[1:], parts[1:], strict=True))
+    return parts[0] + "".join(
+        f"{rule}\nMSG: {n}\n{p}" for n, p in zip(needed[1:], parts[1:], strict=True)
+    )
 
 
 def header(time_ns: int, frame: str) -> dict[str, Any]:
@@ -84,7 +86,9 @@ class BagWriter:
             self._schemas[message_type] = schema, serialize_dynamic(name, text)[name]
         schema, encode = self._schemas[message_type]
         if topic not in self._channels:
-            self._channels[topic] = self._writer.register_channel(topic, "cdr", schema, _CHANNEL_METADATA)
+            self._channels[topic] = self._writer.register_channel(
+                topic, "cdr", schema, _CHANNEL_METADATA
+            )
         self._writer.add_message(self._channels[topic], time_ns, encode(message), time_ns)
 
     def flush(self) -> None:
@@ -99,7 +103,9 @@ def read_bag(path: Path, topics: Collection[str]) -> Iterator[tuple[str, int, An
     """The topic, time and content of each message, in order, up to wherever the file was cut."""
     try:
         with path.open("rb") as file:
-            reader = NonSeekingReader(file, validate_crcs=True, decoder_factories=[DecoderFactory()])
+            reader = NonSeekingReader(
+                file, validate_crcs=True, decoder_factories=[DecoderFactory()]
+            )
             for item in reader.iter_decoded_messages(topics, log_time_order=False):
                 yield item.channel.topic, item.message.log_time, item.decoded_message
     except (EndOfFile, struct.error):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from simbench.api.errors import InputError
+from simbench.api.errors import InputError, unknown_name
 from simbench.api.settings import Settings
 
 Tree = dict[str, Any]
@@ -82,3 +82,15 @@ def pick(tree: Tree, choose: Callable[[str, float, float], float], prefix: str =
             if all(type(end) in (int, float) for end in value):
                 picked[key] = choose(prefix + key, *value)
     return picked
+
+
+def split_groups(
+    changes: Tree, names: tuple[str, ...], others: tuple[str, ...] = ()
+) -> dict[str, Tree]:
+    """Take the groups called `names` out of `changes`, which may also hold `others`."""
+    for key, value in changes.items():
+        if key not in names + others:
+            raise unknown_name("setting or group", key, names + others)
+        if key in names and not isinstance(value, dict):
+            raise InputError(f"{key} is a group of settings: write {key}.NAME=VALUE.")
+    return {key: changes.pop(key, {}) for key in names}

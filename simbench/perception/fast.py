@@ -69,7 +69,9 @@ class Fast(Pipeline):
             sigma_mm=sigma,
             tip_mm=needle.tip_mm,
             direction=needle.direction,
-            contact_mm=self._ilm_contact(region, needle) if state == "above" else _rpe_contact(needle, rpe),
+            contact_mm=self._ilm_contact(region, needle)
+            if state == "above"
+            else _rpe_contact(needle, rpe),
             rpe_slope=(rpe.slope[0], rpe.slope[1]),
             rpe_sightings=rpe.sightings,
             trace=_trace(windows),

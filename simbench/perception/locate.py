@@ -41,14 +41,18 @@ def locate_tip(scan: OctScan, weights: Path) -> TipRegion | None:
         slices = [] if along is None else [along]
     else:
         middle_first = np.argsort(abs(np.arange(len(scan.pixels)) - (len(scan.pixels) - 1) // 2))
-        slices = [_Slice(scan.pixels[k], layout.origin_mm[k], layout.step_mm[k]) for k in middle_first]
+        slices = [
+            _Slice(scan.pixels[k], layout.origin_mm[k], layout.step_mm[k]) for k in middle_first
+        ]
     regions = (_read_slice(each, scan, weights) for each in slices)
     return next((region for region in regions if region is not None), None)
 
 
 def _read_slice(piece: _Slice, scan: OctScan, weights: Path) -> TipRegion | None:
     (samples, ascans), spacing_mm = piece.pixels.shape, float(np.hypot(*piece.step_mm))
-    rows = _nearest_multiple(samples * scan.layout.axial_spacing_mm / _COARSE_AXIAL_MM, ROW_MULTIPLE)
+    rows = _nearest_multiple(
+        samples * scan.layout.axial_spacing_mm / _COARSE_AXIAL_MM, ROW_MULTIPLE
+    )
     columns = _nearest_multiple(ascans * spacing_mm / _COARSE_LATERAL_MM, COLUMN_MULTIPLE)
     image = cv2.resize(piece.pixels, (columns, rows), interpolation=cv2.INTER_AREA)
     found = find_surfaces([image], weights)
@@ -57,14 +61,20 @@ def _read_slice(piece: _Slice, scan: OctScan, weights: Path) -> TipRegion | None
     along = ((np.arange(columns) + 0.5) * ascans / columns - 0.5) * spacing_mm
 
     unit = piece.step_mm / spacing_mm
-    ends = [(*end, sign) for sign in (1, -1) for end in _shadow_ends(depth[:, ::sign], found.presence[0, RPE, ::sign])]
+    ends = [
+        (*end, sign)
+        for sign in (1, -1)
+        for end in _shadow_ends(depth[:, ::sign], found.presence[0, RPE, ::sign])
+    ]
     if not ends:
         return None
     _, column, tip_depth_mm, sign = max(ends)
     along, depth = along[::sign], depth[:, ::sign]
     tip_mm = (along[column] + along[column - 1]) / 2
     ahead = sign * (along - tip_mm)
-    return TipRegion(piece.start_mm + unit * tip_mm, tip_depth_mm, sign * unit, ahead, depth[ILM], depth[RPE])
+    return TipRegion(
+        piece.start_mm + unit * tip_mm, tip_depth_mm, sign * unit, ahead, depth[ILM], depth[RPE]
+    )
 
 
 def _shadow_ends(depth_mm: Array, rpe_presence: Array) -> Iterator[tuple[float, int, float]]:
@@ -117,9 +127,14 @@ def _slice_along_shadow(scan: OctScan) -> _Slice | None:
     if count < 2:
         return None
     # A vessel's shadow can be larger than the needle's, but it is never as dark.
-    depth = np.bincount(regions.ravel(), np.maximum(darkest + 0.2 * (usual - darkest) - view, 0).ravel())
+    depth = np.bincount(
+        regions.ravel(), np.maximum(darkest + 0.2 * (usual - darkest) - view, 0).ravel()
+    )
     line, column = np.nonzero(regions == 1 + np.argmax(depth[1:]))
-    points = layout.origin_mm[line] + layout.step_mm[line] * ((column + 0.5) * _SHADOW_BIN - 0.5)[:, None]
+    points = (
+        layout.origin_mm[line]
+        + layout.step_mm[line] * ((column + 0.5) * _SHADOW_BIN - 0.5)[:, None]
+    )
     at_edge = (line % (lines - 1) == 0) | (column % (size[0] - 1) == 0)
     base = points[at_edge] if at_edge.any() else points
     far_end = points[np.argmax(((points - base.mean(0)) ** 2).sum(1))]

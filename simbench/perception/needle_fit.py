@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simbench.api.oct import NEEDLE
+from simbench.api.oct import NEEDLE, RPE
 from simbench.geometry.compiled import kernel
 from simbench.geometry.needle import NeedleShape, bevel_ends
 from simbench.geometry.vectors import Array
@@ -47,7 +47,9 @@ def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> Needl
     axis_z = np.sort(heights)[len(heights) // 3] + shape.radius_mm / math.cos(elevation)
     azimuth = math.atan2(region.heading[1], region.heading[0])
     start = _Axis(float(centre[0]), float(centre[1]), float(axis_z), azimuth, elevation)
-    axis, inliers, scatter = _fit_cylinder(points, shape.radius_mm, start, np.empty((4, 5)), np.empty(4))
+    axis, inliers, scatter = _fit_cylinder(
+        points, shape.radius_mm, start, np.empty((4, 5)), np.empty(4)
+    )
     if inliers < max(5, 0.5 * len(points)) or not 0.2 < axis.elevation < 1.45:
         return None
 
@@ -65,7 +67,9 @@ def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> Needl
     if not on_needle.any():
         return None
     pixel_mm = float(np.hypot(*(windows.xy_mm[0, :, 1] - windows.xy_mm[0, :, 0])))
-    end = _find_end(reach, core, presence, reach[on_needle].max(), pixel_mm)
+    end = _find_end(
+        reach, core, presence, 1 - windows.presence[:, RPE], reach[on_needle].max(), pixel_mm
+    )
     if end is None:
         return None
     end_mm, line_weights, end_sd_mm = end
@@ -75,20 +79,21 @@ def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> Needl
     tip = origin + bevel_ends(shape, (direction[0], direction[1], direction[2]))[0]
     time_ns = windows.time_ns[0] + round(line_weights @ (windows.time_ns - windows.time_ns[0]))
     # One line cannot show how far off the needle's crest it runs.
-    crest_sd_mm = 0.004 if (on_needle.sum(1) > 1).sum() < 2 else 0.0
+    crest_sd_mm = 0.002 if (on_needle.sum(1) > 1).sum() < 2 else 0.0
     depth_sd_mm = math.hypot(end_sd_mm * sin_e / cos_e, 0.5 * scatter / cos_e, crest_sd_mm)
     return NeedleFit(tip, direction, int(time_ns), depth_sd_mm)
 
 
 def _find_end(
-    reach: Array, core: Array, presence: Array, last_mm: float, pixel_mm: float
+    reach: Array, core: Array, echo: Array, shadow: Array, last_mm: float, pixel_mm: float
 ) -> tuple[float, Array, float] | None:
     """The reach at which the model covers as many pixels as the network sees covered.
 
+    The needle's echo and its shadow on the RPE each show that, and their mean is the better.
     Returns it with each line's share in it and its SD, or None if the scan stops short of it.
     """
     near = core & (reach > last_mm - 0.07) & (reach < last_mm + 0.09)
-    reach_near, seen = reach[near], presence[near]
+    reach_near, seen = reach[near], (echo[near] + shadow[near]) / 2
     if (reach_near > last_mm + 0.015).sum() < 2:
         return None
     trials = last_mm + np.linspace(-0.07, 0.09, 65)
@@ -97,9 +102,11 @@ def _find_end(
     end_mm = float(np.interp(seen.sum() + np.array([-0.25, 0.25]), covered, trials).mean())
     weights = (near * np.exp(-(((reach - end_mm) / (2 * pixel_mm)) ** 2))).sum(1) + 1e-9
     density = len(seen) / 0.16
-    doubt = np.sqrt((seen * (1 - seen)).sum() * 0.5 + 0.02) / density
+    doubt = (
+        math.hypot(0.15 * math.sqrt(len(seen) / 14), 0.3 * (echo - shadow)[near].sum()) / density
+    )
     gap = np.abs(reach_near - end_mm).min()
-    return end_mm, weights / weights.sum(), math.hypot(doubt, 0.5 * gap, 0.001)
+    return end_mm, weights / weights.sum(), math.hypot(doubt, 0.5 * max(gap - pixel_mm / 2, 0))
 
 
 @kernel

@@ -59,7 +59,12 @@ class SimulatedOct:
     """Renders a scan only if somebody reads it."""
 
     def __init__(
-        self, settings: OctSettings, world: InjectionWorld, clock: Clock, field: ScanField, seed: int
+        self,
+        settings: OctSettings,
+        world: InjectionWorld,
+        clock: Clock,
+        field: ScanField,
+        seed: int,
     ) -> None:
         self._settings, self._world, self._clock, self._seed = settings, world, clock, seed
         self._field = field

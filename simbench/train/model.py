@@ -34,7 +34,9 @@ class SurfaceNet(nn.Module):
             ]
         )
         self.lift = nn.ModuleList([nn.Conv2d(96, 64, 1), nn.Conv2d(64, 32, 1), nn.Identity()])
-        self.skip = nn.ModuleList([nn.Identity(), nn.Identity(), nn.Conv2d(16, 32, (3, 1), 1, (1, 0))])
+        self.skip = nn.ModuleList(
+            [nn.Identity(), nn.Identity(), nn.Conv2d(16, 32, (3, 1), 1, (1, 0))]
+        )
         self.up = nn.ModuleList([_block(64, 64), _block(32, 32, (3, 5)), _block(32, 32, (3, 1))])
         self.head = nn.Conv2d(32, 4 * len(SURFACES), 1)
 
@@ -44,7 +46,9 @@ class SurfaceNet(nn.Module):
             levels.append(stage(levels[-1]))
         features = levels.pop()
         for lift, skip, up in zip(self.lift, self.skip, self.up, strict=True):
-            features = up(functional.interpolate(lift(features), scale_factor=2) + skip(levels.pop()))
+            features = up(
+                functional.interpolate(lift(features), scale_factor=2) + skip(levels.pop())
+            )
         # In bfloat16 an offset would be good to a hundredth of a row only.
         with torch.autocast(grey.device.type, enabled=False):
             return self.head(features.float())

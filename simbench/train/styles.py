@@ -64,7 +64,9 @@ def burn_in(image: Array, rng: np.random.Generator) -> Array:
     x, y = int(rng.integers(columns)), int(rng.integers(rows))
     kind, grey = rng.integers(5), rng.choice([0, 255], p=[0.8, 0.2])
     if kind == 0:
-        edge = np.linspace(0, rng.uniform(-0.3, 0.3) * columns, columns) + rng.uniform(0, 0.2) * rows
+        edge = (
+            np.linspace(0, rng.uniform(-0.3, 0.3) * columns, columns) + rng.uniform(0, 0.2) * rows
+        )
         mask[np.arange(rows)[:: rng.choice([1, -1]), None] < edge] = 1
     elif kind == 1:
         mask[:, :: rng.choice([1, -1])][:, : rng.integers(1, columns // 3)] = 1

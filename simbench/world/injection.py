@@ -46,7 +46,9 @@ class Model(NamedTuple):
 
 
 @kernel
-def _advance(model: Model, demand: Demand, now: Array, past: Array, tick: int, column: Array) -> None:
+def _advance(
+    model: Model, demand: Demand, now: Array, past: Array, tick: int, column: Array
+) -> None:
     state, mechanics = now[0], model.mechanics
     stiffest = mechanics.ilm_mn_per_mm + mechanics.side_mn_per_mm + mechanics.rpe_mn_per_mm
     ramp = model.flow_ramp_ul_s2 * STEP_S
@@ -115,7 +117,10 @@ class InjectionWorld:
         """Let the eye settle on the trocar, then put the tip at its height, roughly on aim."""
         model, state = self.model, self.state
         pivot = np.array(model.servo.pivot_mm)
-        state["robot_mm"], state["tick"] = (pivot + np.array([*setup.site_mm, 0])) / 2, -_SETTLING_STEPS
+        state["robot_mm"], state["tick"] = (
+            (pivot + np.array([*setup.site_mm, 0])) / 2,
+            -_SETTLING_STEPS,
+        )
         _advance(model, self.demand, self._now, self._past, -1, self.column)
 
         column_at(model.retina, state, *setup.site_mm, self.column)
@@ -169,4 +174,6 @@ def _assemble(
     pivot = tuple((trocar + setup.pivot_error_mm * random_direction(rng)).tolist())
     servo = Servo(math.tau * setup.bandwidth_hz, setup.speed_mm_s, setup.acceleration_mm_s2, pivot)
     beam = needle_beam(needle, float(chord_mm))
-    return Model(retina, motion, globe, mechanics, needle.shape(), beam, servo, setup.flow_ramp_ul_s2)
+    return Model(
+        retina, motion, globe, mechanics, needle.shape(), beam, servo, setup.flow_ramp_ul_s2
+    )

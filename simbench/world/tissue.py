@@ -62,7 +62,9 @@ def _slide(
     surface = _undimpled_ilm(retina, state, state.dimple_at_mm[0], state.dimple_at_mm[1], column)
     embedded = tip[2] - surface - state.dimple_mm
     for k in range(2):  # the dimple follows the hole, where the shaft meets the ILM
-        state.dimple_at_mm[k] += 0.1 * (tip[k] - axis[k] / axis[2] * embedded - state.dimple_at_mm[k])
+        state.dimple_at_mm[k] += 0.1 * (
+            tip[k] - axis[k] / axis[2] * embedded - state.dimple_at_mm[k]
+        )
     held = min(max(embedded, 0.0), column[FLUID] - column[0]) / axis[2]
     slip = mechanics.friction_mn_per_mm * held / mechanics.ilm_mn_per_mm
     state.grip_mm = min(max(state.grip_mm + advance, -slip), slip)

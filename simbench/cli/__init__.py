@@ -1,0 +1,43 @@
+"""The command line: one thin module for each command, importing its work only when it runs."""
+
+import sys
+import traceback
+
+import typer
+
+from simbench.api.errors import InputError, PluginError, SimbenchError
+from simbench.cli import bench, browse, new, render, replay, run, segment, train
+
+app = typer.Typer(
+    help="A simulator and test bench for image-guided microsurgery robots.",
+    epilog="Exit status: 0 passed or done, 1 a limit was broken, 2 bad input, "
+    "3 a device or plug-in failed, 4 inconclusive.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for _name, _command in {
+    "run": run.run,
+    "list": browse.list_available,
+    "show": browse.show,
+    "new": new.new,
+    "replay": replay.replay,
+    "render": render.render,
+    "segment": segment.segment,
+    "train": train.train,
+    "bench": bench.bench,
+}.items():
+    app.command(_name)(_command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="simbench")
+    except (SimbenchError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", InputError.exit_status))
+    except Exception:
+        # Python's own status, 1, would read as a broken limit.
+        traceback.print_exc()
+        sys.exit(PluginError.exit_status)

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from simbench.cli import options
+
+
+def bench(
+    only: Annotated[
+        list[str] | None, Option(metavar="PART", help="speed, real or episodes. Repeatable.")
+    ] = None,
+    seeds: Annotated[int, Option(help="For each phantom and controller.")] = 100,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", envvar="SIMBENCH_DATA", help="The real scans.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write PART.json files here.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Measure speed and accuracy against the project's targets."""
+    from rich.table import Table
+
+    from simbench.tools.benchmark import benchmark
+
+    with options.progress_bar() as advance:
+        parts = benchmark(
+            only, seeds=seeds, data=data, out=out, overwrite=overwrite, progress=advance
+        )
+    table = Table("part", "what", "measured", "target", "", box=None, pad_edge=False)
+    for part, figures in parts.items():
+        for figure in figures:
+            table.add_row(part, *figure.cells())
+    options.print_rich(table)

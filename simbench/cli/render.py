@@ -1,0 +1,29 @@
+from typing import Annotated
+
+from typer import Argument, Option
+
+from simbench.cli import options
+
+
+def render(
+    phantom: Annotated[str, Argument(help="A bundled name, or a .toml file.")],
+    out: options.Out,
+    rig: Annotated[str, Option(help="A bundled name, or a .toml file.")] = "sim-rescan",
+    seed: options.Seed = 0,
+    tip_above_rpe_um: Annotated[float, Option(help="The needle is driven to this height.")] = 500,
+    changes: options.Changes = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Render one scan of a phantom, with exact labels."""
+    from simbench.tools.render import render_phantom
+
+    folder = render_phantom(
+        phantom,
+        out,
+        rig=rig,
+        seed=seed,
+        tip_above_rpe_um=tip_above_rpe_um,
+        settings=options.parse_changes(changes),
+        overwrite=overwrite,
+    )
+    print(f"Wrote {folder}")

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option, echo
+
+from simbench.cli import options
+
+
+def run(
+    scenario: options.ScenarioName,
+    seed: options.Seed = 0,
+    changes: options.Changes = None,
+    phantom: options.Phantom = None,
+    rig: options.Rig = None,
+    perception: options.Plugin = None,
+    controller: options.Plugin = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="By default, runs/SCENARIO-N.")] = None,
+    record: Annotated[str, Option(help="standard, or full to keep the raw images.")] = "standard",
+    overwrite: options.Overwrite = False,
+    allow_unqualified: Annotated[
+        bool, Option("--allow-unqualified", help="Let a what-if or oracle run pass in junit.xml.")
+    ] = False,
+) -> None:
+    """Run a scenario, print its scorecard and write its report."""
+    from simbench.report.terminal import scorecard
+    from simbench.tools import run as tool
+
+    folder = out or tool.unused_folder(scenario)
+    result = tool.run(
+        scenario,
+        seed=seed,
+        settings=options.parse_changes(changes),
+        phantom=phantom,
+        rig=rig,
+        perception=perception,
+        controller=controller,
+        out=folder,
+        record=record,
+        overwrite=overwrite,
+        allow_unqualified=allow_unqualified,
+    )
+    options.print_rich(scorecard(result), f"Report: {folder / 'report.html'}")
+    if result.verdict == "error":
+        echo(f"error: {result.reasons[0]}", err=True)
+    raise Exit(result.exit_status)

@@ -1,0 +1,84 @@
+"""The default controller and both baselines, on the same held-out seeds."""
+
+import multiprocessing
+import os
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+from simbench.bench.plan import make_plan
+from simbench.bench.result import Result
+from simbench.bench.runner import run_plan
+from simbench.geometry.threads import thread_count
+from simbench.tools.benchmarks.figure import Figure, Progress
+
+FIRST_SEED = 100_000  # tuning uses seeds under 1,000
+_PHANTOMS = ("porcine-retina", "human-macula")
+_OURS, _BASELINES = "predictive", ("virtual-layer", "constant-speed")
+
+
+def _episode(job: tuple[str, str, int]) -> Result:
+    controller, phantom, seed = job
+    return run_plan(
+        make_plan("subretinal-injection", seed=seed, phantom=phantom, controller=controller)
+    )
+
+
+def _use_one_thread() -> None:
+    import numba
+
+    os.environ["NUMBA_NUM_THREADS"] = "1"
+    numba.config.reload_config()
+
+
+def measure(seeds: int, progress: Progress) -> Iterator[Figure]:
+    runs: dict[str, list[Result]] = {name: [] for name in (_OURS, *_BASELINES)}
+    jobs = [(name, eye, FIRST_SEED + k) for name in runs for eye in _PHANTOMS for k in range(seeds)]
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(thread_count(), context, _use_one_thread) as pool:
+        for done, (job, result) in enumerate(zip(jobs, pool.map(_episode, jobs), strict=True)):
+            runs[job[0]].append(result)
+            progress("episodes", done + 1, len(jobs))
+
+    def values(controller: str, metric: str) -> np.ndarray:
+        return np.array([run.metrics[metric] for run in runs[controller]], float)
+
+    def completed(controller: str) -> float:
+        done = np.array([run.outcome == "completed" for run in runs[controller]])
+        return 100 * float(np.mean(done & (values(controller, "delivered_fraction") >= 0.9)))
+
+    def contacts(controller: str) -> int:
+        return sum(run.outcome == "harmed" for run in runs[controller])
+
+    depth = values(_OURS, "depth_error_um")
+    yield Figure("runs of each controller", len(depth))
+    yield Figure("completed, with 90% of the dose in the bleb", completed(_OURS), "%", at_least=99)
+    yield Figure(
+        "met every limit",
+        100 * float(np.mean([all(c.passed for c in r.limits) for r in runs[_OURS]])),
+        "%",
+    )
+    yield Figure("runs with RPE contact", contacts(_OURS), at_most=0)
+    yield Figure("least gap to the RPE", values(_OURS, "rpe_clearance_um").min(), "µm")
+    yield Figure("depth error, mean", np.nanmean(depth), "µm", at_most=6)
+    yield Figure("depth error, p95 of runs", np.nanpercentile(depth, 95), "µm", at_most=12.5)
+    yield Figure(
+        "time to target, slowest", np.nanmax(values(_OURS, "time_to_target_s")), "s", at_most=6
+    )
+    for surface in ("ilm", "rpe"):
+        error = np.nanmean(values(_OURS, f"{surface}_distance_error_um"))
+        yield Figure(f"perception's tip-to-{surface.upper()} error, mean", error, "µm")
+    yield Figure("scans answered", 100 * np.nanmean(values(_OURS, "answered_fraction")), "%")
+    for name in _BASELINES:
+        theirs = values(name, "depth_error_um")
+        both = np.isfinite(theirs) & np.isfinite(depth)
+        yield Figure(f"{name}: completed", completed(name), "%")
+        yield Figure(f"{name}: runs with RPE contact", contacts(name))
+        yield Figure(
+            f"{name}: time to target, mean", np.nanmean(values(name, "time_to_target_s")), "s"
+        )
+        yield Figure(f"{name}: depth error, mean", np.nanmean(theirs), "µm")
+        yield Figure(
+            f"our depth error over {name}'s", depth[both].mean() / theirs[both].mean(), at_most=0.5
+        )

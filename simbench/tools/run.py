@@ -1,0 +1,80 @@
+"""`simbench run`"""
+
+import dataclasses
+import itertools
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from simbench.api.errors import InputError, unknown_name
+from simbench.bench.plan import Plan, make_plan
+from simbench.bench.record import FILE_NAME
+from simbench.bench.result import Result
+from simbench.bench.runner import run_plan
+from simbench.bench.scenario import Scenario
+from simbench.report.html import write_html
+from simbench.report.junit import write_junit
+from simbench.tools.folders import claim_folder
+
+_RECORDS = ("standard", "full")
+_FILES = ("result.json", "junit.xml", "report.html", FILE_NAME)
+
+
+def run(
+    scenario: str | Path | Scenario,
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    phantom: str | Path | None = None,
+    rig: str | Path | None = None,
+    perception: str | type | None = None,
+    controller: str | type | None = None,
+    out: str | Path | None = None,
+    record: str = "standard",
+    overwrite: bool = False,
+    allow_unqualified: bool = False,
+) -> Result:
+    """Run a scenario. With `out`, write its result, report, JUnit file and record there.
+
+    `settings` maps dotted names to values, as `--set` does. Bad input raises InputError.
+    """
+    if record not in _RECORDS:
+        raise unknown_name("record", record, _RECORDS)
+    plan = make_plan(
+        scenario,
+        seed=seed,
+        settings=settings,
+        phantom=phantom,
+        rig=rig,
+        perception=perception,
+        controller=controller,
+    )
+    if out is None:
+        return run_plan(plan)
+    folder = claim_folder(out, overwrite, _FILES)
+    if record == "full":
+        _check_room(plan, folder)
+    result = run_plan(plan, folder / FILE_NAME, full=record == "full")
+    text = json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False)
+    (folder / "result.json").write_text(text + "\n", encoding="utf-8")
+    write_junit(result, folder / "junit.xml", allow_unqualified)
+    write_html(result, folder / FILE_NAME, folder / "report.html", plan.about)
+    return result
+
+
+def unused_folder(scenario: str) -> Path:
+    """runs/NAME-1, runs/NAME-2, ...: the first that does not exist."""
+    folders = (Path("runs") / f"{Path(scenario).stem}-{number}" for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())
+
+
+def _check_room(plan: Plan, folder: Path) -> None:
+    scanner, free = plan.rig.oct, shutil.disk_usage(folder).free
+    needed = scanner.samples * scanner.ascans * plan.run.duration_s * 1e9 / scanner.line_ns
+    if needed > free:
+        raise InputError(
+            f"a full record of {plan.run.duration_s:g} s can take {needed / 1e9:.1f} GB, and "
+            f"{folder} has {free / 1e9:.1f} GB free. Lower duration_s."
+        )
