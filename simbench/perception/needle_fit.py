@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simbench.api.oct import NEEDLE, RPE
+from simbench.api.oct import BM, NEEDLE, RPE
 from simbench.geometry.compiled import kernel
 from simbench.geometry.needle import NeedleShape, bevel_ends
 from simbench.geometry.vectors import Array
@@ -68,7 +68,12 @@ def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> Needl
         return None
     pixel_mm = float(np.hypot(*(windows.xy_mm[0, :, 1] - windows.xy_mm[0, :, 0])))
     end = _find_end(
-        reach, core, presence, 1 - windows.presence[:, RPE], reach[on_needle].max(), pixel_mm
+        reach,
+        core,
+        presence,
+        1 - np.maximum(windows.presence[:, RPE], windows.presence[:, BM]),
+        reach[on_needle].max(),
+        pixel_mm,
     )
     if end is None:
         return None
@@ -92,19 +97,17 @@ def _find_end(
     The needle's echo and its shadow on the RPE each show that, and their mean is the better.
     Returns it with each line's share in it and its SD, or None if the scan stops short of it.
     """
-    near = core & (reach > last_mm - 0.07) & (reach < last_mm + 0.09)
+    near = core & (reach > last_mm - 0.035) & (reach < last_mm + 0.055)
     reach_near, seen = reach[near], (echo[near] + shadow[near]) / 2
     if (reach_near > last_mm + 0.015).sum() < 2:
         return None
-    trials = last_mm + np.linspace(-0.07, 0.09, 65)
+    trials = last_mm + np.linspace(-0.035, 0.055, 46)
     covered = np.clip((trials[:, None] - reach_near) / pixel_mm + 0.5, 0, 1).sum(1)
     # Between B-scans the count stands still; the end is in the middle of such a stretch.
     end_mm = float(np.interp(seen.sum() + np.array([-0.25, 0.25]), covered, trials).mean())
     weights = (near * np.exp(-(((reach - end_mm) / (2 * pixel_mm)) ** 2))).sum(1) + 1e-9
-    density = len(seen) / 0.16
-    doubt = (
-        math.hypot(0.15 * math.sqrt(len(seen) / 14), 0.3 * (echo - shadow)[near].sum()) / density
-    )
+    density = len(seen) / 0.09
+    doubt = math.hypot(0.15 * math.sqrt(len(seen) / 8), 0.3 * (echo - shadow)[near].sum()) / density
     gap = np.abs(reach_near - end_mm).min()
     return end_mm, weights / weights.sum(), math.hypot(doubt, 0.5 * max(gap - pixel_mm / 2, 0))
 

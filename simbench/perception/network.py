@@ -20,7 +20,8 @@ from simbench.geometry.compiled import kernel
 from simbench.geometry.threads import share_out
 from simbench.geometry.vectors import Array
 
-SHIPPED_WEIGHTS = Path(__file__).parent / "weights" / "surfaces.onnx"
+WEIGHTS = Path(__file__).parent / "weights"
+SHIPPED_WEIGHTS = WEIGHTS / "needle.onnx"
 CELL_ROWS, ROW_MULTIPLE, COLUMN_MULTIPLE = 4, 32, 16
 # The pixel size that it is most accurate at. It also reads images several times coarser.
 AXIAL_MM, LATERAL_MM = 0.004, 0.0115

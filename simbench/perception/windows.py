@@ -42,30 +42,49 @@ def read_windows(
 
     width = min(round(COLUMNS * _binning(LATERAL_MM / layout.lateral_spacing_mm)), ascans)
     lefts = np.clip(np.rint(tip_ascans - width / 2), 0, ascans - width).astype(int)
-    # Only the nearest line looks up to the ILM, which a bleb can lift a millimetre above the tip.
-    bottom_mm = max(rpe.max(), region.tip_depth_mm) + 0.11 * NOMINAL_INDEX
-    needle_mm = region.tip_depth_mm - 0.3 * NOMINAL_INDEX
-    ilm_mm = ilm.min() - 0.06 * NOMINAL_INDEX if len(ilm) else 0.0
-    down = _binning(AXIAL_MM / layout.axial_spacing_mm)
-    images, tops, scales = [], [], []
-    for bscan, left in zip(bscans, lefts, strict=True):
-        top_mm = needle_mm if images else min(needle_mm, ilm_mm)
-        wanted = (bottom_mm - max(top_mm, 0)) / layout.optical_spacing_mm / down
-        rows = math.ceil(min(wanted, samples / down) / ROW_MULTIPLE) * ROW_MULTIPLE
-        height = min(round(rows * down), samples)
-        top = min(max(round(bottom_mm / layout.optical_spacing_mm) - height, 0), samples - height)
-        window = scan.pixels[bscan, top : top + height, left : left + width]
-        images.append(cv2.resize(window, (COLUMNS, rows), interpolation=cv2.INTER_AREA))
-        tops.append(top)
-        scales.append(height / rows)
-
+    height = max(round(samples / _binning(AXIAL_MM / layout.axial_spacing_mm)), 1)
+    kept = _rows_of_interest(
+        region.tip_depth_mm, ilm, rpe, layout.optical_spacing_mm * samples / height, height
+    )
+    images = [
+        cv2.resize(
+            scan.pixels[bscan, :, left : left + width],
+            (COLUMNS, height),
+            interpolation=cv2.INTER_AREA,
+        )[kept]
+        for bscan, left in zip(bscans, lefts, strict=True)
+    ]
     found = find_surfaces(images, weights)
-    row = (found.row + 0.5) * np.array(scales)[:, None, None] + np.array(tops)[:, None, None] - 0.5
+    nearest = np.rint(found.row).astype(int).clip(0, len(kept) - 1)
+    row = (kept[nearest] + found.row - nearest + 0.5) * samples / height - 0.5
     row[found.confidence < SURE] = np.nan
     ascan = lefts[:, None] + (np.arange(COLUMNS) + 0.5) * width / COLUMNS - 0.5
     xy = layout.origin_mm[bscans, :, None] + layout.step_mm[bscans, :, None] * ascan[:, None]
     depth = geometric_depth_mm((row + 0.5) * layout.optical_spacing_mm, calibration)
     return Windows(bscans, layout.line_ns[bscans], ascan, xy, row, depth, found.presence)
+
+
+def _rows_of_interest(
+    tip_mm: float, ilm_mm: Array, rpe_mm: Array, row_mm: float, height: int
+) -> Array:
+    """The rows around the tip, the retina and the RPE, without the empty fluid between them."""
+    bands = [
+        (tip_mm, tip_mm if tip_mm > 0 else 0.3, 0.3, 0.1),
+        (rpe_mm.min(), rpe_mm.max(), 0.08, 0.11),
+    ]
+    if len(ilm_mm):
+        bands.append((ilm_mm.min(), ilm_mm.max(), 0.06, 0.36))
+    depth = (np.arange(height) + 0.5) * row_mm
+    outside = np.min(
+        [
+            np.maximum(top - above * NOMINAL_INDEX - depth, depth - bottom - below * NOMINAL_INDEX)
+            for top, bottom, above, below in bands
+        ],
+        axis=0,
+    )
+    count = math.ceil(max((outside < 0).sum() - 8, 1) / ROW_MULTIPLE) * ROW_MULTIPLE
+    kept = np.sort(np.argsort(outside)[:count])
+    return np.concatenate([kept, kept[-1:].repeat(count - len(kept))])
 
 
 def _binning(ratio: float) -> float:
@@ -91,7 +110,7 @@ def _lines_near_tip(scan: OctScan, region: TipRegion) -> tuple[Array, Array]:
 def geometric_depth_mm(optical_mm: Array, calibration: Calibration) -> Array:
     """Undo the longer optical path through the retina. `optical_mm` is (line, surface, column).
 
-    A column with no ILM of its own lies under the first line's: its window began lower down.
+    A column that shows no ILM takes the nearest one that the first line shows.
     """
     ilm = optical_mm[:, ILM]
     seen = np.isfinite(ilm[0])

@@ -6,7 +6,7 @@ import numpy as np
 
 from simbench.geometry.compiled import kernel
 from simbench.geometry.vectors import Array
-from simbench.render.scatter import MARGIN, Canvas
+from simbench.render.canvas import MARGIN, Canvas
 from simbench.render.speckle import SPARE_COLUMNS, TABLE_ROWS
 
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from simbench.geometry.compiled import kernel
-from simbench.render.scatter import MARGIN, RAYS, Canvas
+from simbench.render.canvas import MARGIN, RAYS, Canvas
 
 
 class Glint(NamedTuple):

@@ -11,13 +11,14 @@ from simbench.geometry.compiled import kernel
 from simbench.geometry.needle import NeedleShape, place
 from simbench.geometry.threads import share_out
 from simbench.geometry.vectors import Array, load
+from simbench.render.ascans import describe_ascans
+from simbench.render.canvas import MARGIN, Canvas, Line, canvas_for
 from simbench.render.detector import Detector, detect
 from simbench.render.glints import Glint, add_needle
 from simbench.render.scanner import Scanner
-from simbench.render.scatter import MARGIN, RAYS, Canvas, Line, describe_ascans, sweep
 from simbench.render.speckle import SPARE_COLUMNS, TABLE_ROWS, gaussian_taps, speckle_table
-from simbench.world.retina import CHOROID_SLABS, LAYERS, Retina
-from simbench.world.surfaces import new_column
+from simbench.render.sweep import sweep
+from simbench.world.retina import Retina
 
 _FWHM_PER_SD = 2.3548
 _DB_PER_OCTAVE = 10 * math.log10(2)
@@ -44,7 +45,7 @@ def render_oct(
     places = np.hstack([origins, steps]).tolist()
 
     def render_line(index: int) -> None:
-        canvas = _canvas(scanner.samples, scanner.ascans, threading.get_ident())
+        canvas = canvas_for(scanner.samples, scanner.ascans, threading.get_ident())
         x, y, step_x, step_y = places[index]
         line = Line(x, y, step_x, step_y, scanner.optical_spacing_mm)
         first, last = _illuminate(retina, states, index, needle, line, canvas, labels[index])
@@ -68,8 +69,7 @@ def _illuminate(
     state = states[index]
     placed = place(needle, load(state.tip_mm), load(state.direction))
     first, last = describe_ascans(retina, state, placed, line, canvas, labels)
-    sweep(canvas, first, last)
-    return first, last
+    return sweep(canvas, first, last)
 
 
 @functools.lru_cache(maxsize=16)
@@ -105,28 +105,3 @@ def optics(scanner: Scanner, lateral_um: float) -> tuple[Detector, Glint]:
 def _grain(sigma_px: float) -> float:
     """Speckle size in steps of a half octave, so that similar scans share a table."""
     return 2 ** (round(2 * math.log2(max(sigma_px, 0.25))) / 2)
-
-
-@functools.lru_cache(maxsize=128)
-def _canvas(rows: int, ascans: int, thread: int) -> Canvas:
-    def zeros(*shape: int) -> Array:
-        return np.zeros(shape, np.float32)
-
-    # The odd padding keeps the rows of a column out of each other's cache sets.
-    padded = ascans + 2 * MARGIN + 16
-    return Canvas(
-        backscatter_steps=zeros(rows + 2, padded),
-        attenuation_steps=zeros(rows + 2, padded),
-        intensity=zeros(rows, padded),
-        backscatter=zeros(ascans),
-        attenuation=zeros(ascans),
-        transmission=zeros(ascans),
-        shadow_row=zeros(ascans),
-        light_past_needle=zeros(ascans),
-        light_at_needle=zeros(ascans),
-        ray_row=zeros(ascans, RAYS),
-        ray_incidence=zeros(ascans, RAYS),
-        column=new_column(),
-        texture=zeros(len(LAYERS) + CHOROID_SLABS),
-        blurred=zeros(2, padded),
-    )

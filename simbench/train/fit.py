@@ -1,106 +1,110 @@
-"""Trains the surface network on synthetic scenes, with checkpoints, and exports it to ONNX."""
+"""The training loop, with checkpoints."""
 
-import logging
-import warnings
-from collections.abc import Callable
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from simbench.api.errors import InputError
-from simbench.api.oct import SURFACES
-from simbench.perception.network import COLUMN_MULTIPLE, ROW_MULTIPLE
-from simbench.train.model import SurfaceNet, surface_loss
-from simbench.train.scenes import batches
+from simbench.geometry.vectors import Array
+from simbench.train.onnx_files import export, load_weights
+from simbench.train.schedules import Schedule
 
 CHECKPOINT = "checkpoint.pt"
-_STEPS_PER_CHECKPOINT = 500
+_STEPS_PER_CHECKPOINT, _VALIDATION_BATCHES = 250, 4
 
 
-def fit(out: Path, steps: int, seed: int, on_step: Callable[[int, dict[str, float]], None]) -> Path:
-    """Train for `steps`, going on from a checkpoint in `out`. Returns the ONNX file.
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    model: Callable[[], nn.Module]
+    batches: Callable[[np.random.Generator], Iterator[Sequence[Array]]]  # images, then labels
+    loss: Callable[..., Tensor]  # of the model's output and the labels
+    schedule: type[Schedule]
+    rate: float
+    multiples: tuple[int, int]  # of the rows and columns that the model takes
+    channels: int = 1
+    start: Path | None = None  # an ONNX file with the first weights
 
-    `on_step` gets the steps done, and each surface's recent error in rows on fresh scenes.
+
+def fit(
+    recipe: Recipe, plan: dict[str, Any], path: Path, on_step: Callable[[int, float], None]
+) -> Path:
+    """Train as `plan` says, going on from a checkpoint beside `path`, and export to `path`.
+
+    `plan` holds `steps`, `seed` and `device`, and whatever else a resumed run must share.
     """
+    steps, seed, device = plan["steps"], plan["seed"], plan["device"]
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = SurfaceNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    kernels, optimisers = _optimisers(model)
-    done = 0
-    if (out / CHECKPOINT).exists():
-        saved = torch.load(out / CHECKPOINT, map_location=device)
-        if saved["plan"] != (steps, seed):
-            raise InputError(
-                f"{out}: its checkpoint is for --steps {saved['plan'][0]} --seed "
-                f"{saved['plan'][1]}. Repeat those, or choose another --out."
-            )
-        done = saved["done"]
-        for part, state in zip((model, *optimisers), saved["states"], strict=True):
-            part.load_state_dict(state)
+    model = recipe.model()
+    if recipe.start is not None:
+        load_weights(model, recipe.start)
+    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    schedule = recipe.schedule(model, steps, recipe.rate)
+    checkpoint = path.with_name(CHECKPOINT)
+    done = _resume(checkpoint, plan, schedule) if checkpoint.exists() else 0
 
     # Without hardware bfloat16, autocast is many times slower than float32.
     half = device == "cuda" or torch.cpu._is_avx512_bf16_supported()
-    recent = None
-    scenes = batches(np.random.default_rng([seed, done]))
-    for step, batch in zip(range(done + 1, steps + 1), scenes, strict=False):
-        for optimiser in optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = 3e-3 * min(step / 100, 1.0, (1.01 - step / steps) / 0.8)
-        images, rows, coverage = (torch.from_numpy(part).to(device) for part in batch)
+
+    def loss_of(batch: Sequence[Array]) -> Tensor:
+        images, *labels = (torch.from_numpy(part).to(device) for part in batch)
+        images = images.float().view(len(images), recipe.channels, *images.shape[-2:])
         with torch.autocast(device, torch.bfloat16, enabled=half):
-            cells = model(images[:, None].float())
-        loss, errors = surface_loss(cells, rows, coverage)
+            output = model(images)
+        return recipe.loss(output.float(), *labels)
+
+    held_out: list[Sequence[Array]] = []
+
+    def validate() -> float:
+        if not held_out:
+            batches = recipe.batches(np.random.default_rng([seed, 0, 1]))
+            held_out.extend(itertools.islice(batches, _VALIDATION_BATCHES))
+        model.eval()
+        with torch.no_grad():
+            return float(np.mean([loss_of(batch).item() for batch in held_out]))
+
+    recent = None
+    batches = recipe.batches(np.random.default_rng([seed, done]))
+    for step, batch in zip(range(done + 1, steps + 1), batches, strict=False):
+        model.train()
+        schedule.prepare(step)
+        loss = loss_of(batch)
         model.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 2.0)
-        for weight, matrix in kernels:
-            matrix.grad = _as_matrix(weight.grad)
-        for optimiser in optimisers:
-            optimiser.step()
-
-        recent = errors if recent is None else 0.99 * recent + 0.01 * errors
-        on_step(step, dict(zip(SURFACES, recent.tolist(), strict=True)))
-        if step % _STEPS_PER_CHECKPOINT == 0 or step == steps:
-            states = [part.state_dict() for part in (model, *optimisers)]
-            torch.save({"plan": (steps, seed), "done": step, "states": states}, out / "partial.pt")
-            (out / "partial.pt").replace(out / CHECKPOINT)
-    return export(model.cpu(), out / "surfaces.onnx")
+        schedule.update()
+        going = schedule.review(step, validate)
+        if step % _STEPS_PER_CHECKPOINT == 0 or step == steps or not going:
+            _save(checkpoint, plan, step if going else steps, schedule)
+        recent = loss.item() if recent is None else 0.98 * recent + 0.02 * loss.item()
+        on_step(step, recent)
+        if not going:
+            break
+    schedule.finish()
+    return export(model.cpu(), path, recipe.channels, recipe.multiples)
 
 
-def _as_matrix(kernel: torch.Tensor | None) -> torch.Tensor:
-    """A view of a channels-last kernel, with a row per output channel."""
-    assert kernel is not None
-    return kernel.detach().permute(0, 2, 3, 1).view(len(kernel), -1)
+def _save(checkpoint: Path, plan: dict[str, Any], done: int, schedule: Schedule) -> None:
+    states = [part.state_dict() for part in (schedule.model, *schedule.optimisers)]
+    partial = checkpoint.with_suffix(".partial")
+    torch.save({"plan": plan, "done": done, "states": states, "memory": schedule.memory}, partial)
+    partial.replace(checkpoint)
 
 
-def _optimisers(
-    model: SurfaceNet,
-) -> tuple[list[tuple[torch.Tensor, torch.Tensor]], list[torch.optim.Optimizer]]:
-    """Muon for the hidden kernels, which it takes as matrices, and AdamW for the rest."""
-    hidden = [each for each in model.parameters() if each.ndim == 4][1:-1]
-    others = [each for each in model.parameters() if all(each is not kernel for kernel in hidden)]
-    matrices = [_as_matrix(kernel) for kernel in hidden]
-    muon = torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw")
-    adam = torch.optim.AdamW(others, weight_decay=0.0, fused=True)
-    return list(zip(hidden, matrices, strict=True)), [muon, adam]
-
-
-def export(model: SurfaceNet, path: Path) -> Path:
-    rows, columns = torch.export.Dim("rows", max=512), torch.export.Dim("columns", max=512)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            model.eval().to(memory_format=torch.contiguous_format),  # type: ignore[call-overload]
-            (torch.zeros(1, 1, 128, 64),),
-            input_names=["grey"],
-            output_names=["cells"],
-            dynamic_shapes=[{2: ROW_MULTIPLE * rows, 3: COLUMN_MULTIPLE * columns}],
-            verbose=False,
-        )
-    assert program is not None
-    for node in program.model.graph:
-        node.metadata_props.clear()  # stack traces, which hold this machine's paths
-    program.save(path, external_data=False)
-    return path
+def _resume(checkpoint: Path, plan: dict[str, Any], schedule: Schedule) -> int:
+    saved = torch.load(checkpoint, map_location=plan["device"])
+    for name, value in saved["plan"].items():
+        if name != "device" and plan.get(name) != value:
+            raise InputError(
+                f"{checkpoint} was made with {name} {value}, not {plan.get(name)}. "
+                "Repeat its options, or choose another --out."
+            )
+    for part, state in zip((schedule.model, *schedule.optimisers), saved["states"], strict=True):
+        part.load_state_dict(state)
+    schedule.memory = saved["memory"]
+    return int(saved["done"])

@@ -2,35 +2,60 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from simbench.api.oct import ILM, ScanField
+from simbench.api.oct import ILM, RPE, ScanField
 from simbench.bench.catalog import locate, read_description
 from simbench.formats.toml import merge, sample
 from simbench.geometry.needle import NeedleShape
 from simbench.geometry.transforms import heading
 from simbench.geometry.vectors import Array
 from simbench.perception.network import AXIAL_MM, LATERAL_MM
+from simbench.render import styles
 from simbench.render.oct import render_oct
 from simbench.render.scanner import Scanner
-from simbench.train import styles
+from simbench.world.noise import X_MM
 from simbench.world.phantom import RetinaPhantom
-from simbench.world.retina import RPE_TOP, Retina, grow_retina
+from simbench.world.retina import CHOROID, CYSTS, DEPOSIT, FLUID, RPE_TOP, Retina, grow_retina
 from simbench.world.state import INDENTING, PUNCTURED, STATE
 from simbench.world.surfaces import column_at, new_column
 
-_EYES_IN_USE, _BATCHES_PER_NEW_EYE, _PIXELS_PER_BATCH = 64, 4, 256 * 64 * 16
-# (rows, columns, whole B-scans at a coarse scale?) and each one's share of the batches.
-_VIEWS = {
-    (128, 48, False): 0.2,
-    (160, 96, False): 0.25,
-    (256, 64, False): 0.24,
-    (384, 48, False): 0.19,
-    (128, 64, True): 0.12,
-}
+_EYES_IN_USE = 64
+
+
+class Mix(NamedTuple):
+    """What a network is shown."""
+
+    views: dict[tuple[int, int, bool], float]  # share of each (rows, columns, at a coarse scale?)
+    phantoms: dict[str, float]  # share of the eyes
+    diagnostic: float  # share of the human eyes' scans that have no needle, and a clinic's look
+    around_the_tip: float = 0.0  # share of the needle's scans framed as the pipeline frames them
+    pixels_per_batch: int = 256 * 64 * 16
+    batches_per_new_eye: int = 4
+
+
+SURGERY = Mix(
+    {(128, 48, False): 0.25, (224, 48, False): 0.45, (288, 48, False): 0.08, (128, 64, True): 0.22},
+    {"human-macula": 0.4, "porcine-retina": 0.5, "diseased-macula": 0.1},
+    diagnostic=0.04,
+    around_the_tip=0.75,
+)
+CLINIC = Mix(
+    {
+        (160, 96, False): 0.3,
+        (192, 208, False): 0.3,
+        (256, 128, False): 0.2,
+        (352, 80, False): 0.12,
+        (128, 64, True): 0.08,
+    },
+    {"human-macula": 0.25, "diseased-macula": 0.63, "porcine-retina": 0.12},
+    diagnostic=0.92,
+    pixels_per_batch=320_000,
+    batches_per_new_eye=3,
+)
 _BROAD = {
     "shape": {
         "radius_mm": [7, 60],
@@ -44,6 +69,11 @@ _BROAD = {
 }
 _BROAD_BY_SPECIES = {
     "human-macula": {"thickness_scale": [0.75, 1.2], "choroid_texture": [0.4, 1.6]},
+    "diseased-macula": {
+        "thickness_scale": [0.7, 1.2],
+        "choroid_texture": [0.4, 1.6],
+        "radius_mm": [5, 60],
+    },
     "porcine-retina": {"thickness_scale": [0.75, 1.9], "ripple_um": [1, 9]},
 }
 
@@ -54,19 +84,48 @@ class Batch(NamedTuple):
     coverage: Array  # the share of the column in which the surface is seen
 
 
+class _View(NamedTuple):
+    rows: int
+    columns: int
+    coarse: bool
+    diagnostic: bool
+    typical: bool
+
+
 class _Eye(NamedTuple):
     retina: Retina
     human: bool
+    lesions_mm: Array  # (place, 2): where it differs from a healthy eye
 
 
-def batches(rng: np.random.Generator) -> Iterator[Batch]:
-    eyes = [_random_eye(rng) for _ in range(8)]
+def batches(mix: Mix, rng: np.random.Generator) -> Iterator[Batch]:
+    def new_eye() -> _Eye:
+        return _random_eye(str(rng.choice(list(mix.phantoms), p=list(mix.phantoms.values()))), rng)
+
+    eyes = [new_eye() for _ in range(8)]
     while True:
-        eyes = [*eyes[1 - _EYES_IN_USE :], _random_eye(rng)]
-        for view in rng.choice(len(_VIEWS), _BATCHES_PER_NEW_EYE, p=list(_VIEWS.values())):
-            rows, columns, coarse = list(_VIEWS)[view]
-            chosen = rng.integers(len(eyes), size=_PIXELS_PER_BATCH // (rows * columns))
-            scenes = [_scene(eyes[index], rows, columns, coarse, rng) for index in chosen]
+        eyes = [*eyes[1 - _EYES_IN_USE :], new_eye()]
+        for view in rng.choice(len(mix.views), mix.batches_per_new_eye, p=list(mix.views.values())):
+            rows, columns, coarse = list(mix.views)[view]
+            # Tall and coarse views are there for the needle, so fewer of them go without it.
+            share = mix.diagnostic**3 if coarse or rows > 256 else mix.diagnostic
+            scenes = [
+                _scene(
+                    eye,
+                    _View(
+                        rows,
+                        columns,
+                        coarse,
+                        eye.human and rng.uniform() < share,
+                        rng.uniform() < mix.around_the_tip,
+                    ),
+                    rng,
+                )
+                for eye in (
+                    eyes[k]
+                    for k in rng.integers(len(eyes), size=mix.pixels_per_batch // (rows * columns))
+                )
+            ]
             yield Batch(*(np.stack(part) for part in zip(*scenes, strict=True)))
 
 
@@ -74,8 +133,8 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
-def _random_eye(rng: np.random.Generator) -> _Eye:
-    name = "human-macula" if rng.uniform() < 0.62 else "porcine-retina"
+def _random_eye(name: str, rng: np.random.Generator) -> _Eye:
+    human = name != "porcine-retina"
     tree = merge(read_description("phantom", locate("phantom", name)), _BROAD)
     tree = merge(tree, {"shape": _BROAD_BY_SPECIES[name]})
     values = sample(RetinaPhantom, tree, int(rng.integers(2**32))).model_dump()
@@ -87,10 +146,36 @@ def _random_eye(rng: np.random.Generator) -> _Eye:
         layer["attenuation_per_mm"] *= math.exp(0.35 * spread * rng.normal())
         layer["thickness_um"] = min(layer["thickness_um"], 600)
         layer["attenuation_per_mm"] = min(layer["attenuation_per_mm"], 40)
-    if name == "human-macula" and rng.uniform() < 0.6:
+    if human:
+        _vary_human(values, rng)
+    retina = grow_retina(RetinaPhantom(**values), rng)
+    maps = retina.maps[::4, ::4]
+    lifted = maps[..., RPE_TOP] - maps[..., FLUID] + maps[..., CHOROID] - maps[..., DEPOSIT]
+    bare = maps[..., DEPOSIT] - maps[..., RPE_TOP] < 0.015
+    row, column = np.nonzero((lifted > 0.015) | bare | (maps[..., CYSTS] > 0.2))
+    return _Eye(retina, human, np.column_stack([X_MM[::4][column], X_MM[::4][row]]))
+
+
+def _vary_human(values: dict[str, Any], rng: np.random.Generator) -> None:
+    layers = values["layers"]
+    for name, fade_um in (("rnfl", 12), ("ipl", 7), ("opl", 8)):
+        layers[name]["fade_um"] = fade_um * rng.uniform(0.6, 1.4)
+    if rng.uniform() < 0.3:  # toward the disc
+        layers["rnfl"]["thickness_um"] *= rng.uniform(1.3, 3)
+        layers["rnfl"]["attenuation_per_mm"] *= rng.uniform(0.25, 0.8)
+        values["vessels"] |= {"diameter_um": rng.uniform(70, 160), "bulge": rng.uniform(0, 0.12)}
+    if rng.uniform() < 0.25:  # Henle's fibres, lit face-on
+        layers["opl"]["thickness_um"] *= rng.uniform(1, 1.9)
+    if rng.uniform() < 0.25:  # pale, or imaged at 1050 nm
+        for name in ("rpe_apical", "rpe", "rpe_basal", "choroid", "sclera"):
+            layers[name]["attenuation_per_mm"] *= rng.uniform(0.3, 0.8)
+            layers[name]["backscatter_db"] -= rng.uniform(0, 3)
+    if rng.uniform() < 0.08:
+        values["shape"]["tilt_deg"] = rng.uniform(15, 32)
+    values["vessels"]["small_spacing_mm"] = rng.uniform(0.25, 1.0)
+    if rng.uniform() < 0.6:
         # In many eyes a dark line parts the photoreceptors' tips from the RPE's body.
         values["layers"]["rpe_apical"]["attenuation_per_mm"] *= rng.uniform(0.2, 1)
-    return _Eye(grow_retina(RetinaPhantom(**values), rng), name == "human-macula")
 
 
 def _random_needle(rng: np.random.Generator) -> NeedleShape:
@@ -109,7 +194,7 @@ def _random_state(
     direction = heading(azimuth, math.radians(rng.triangular(28, 55, 72)))
     column_at(retina, state, place[0], place[1], column)
     ilm, thickness = column[0], column[RPE_TOP] - column[0]
-    stage = rng.choice(4, p=[0.27, 0.2, 0.25, 0.28])
+    stage = rng.choice(4, p=[0.24, 0.17, 0.23, 0.36])
     state["dimple_at_mm"] = place
     if stage == 0:
         depth = ilm - reach_mm * rng.uniform() ** 1.5
@@ -125,7 +210,7 @@ def _random_state(
         height = rng.uniform(0, 1.3) * min(reach_mm, 1)
         state["bleb_at_mm"], state["bleb_height_mm"] = place, height
         state["bleb_radius_mm"] = height / rng.uniform(0.15, 0.4)
-        depth -= (rng.uniform() < 0.25) * rng.uniform(0, height + thickness)
+        depth -= (rng.uniform() < 0.3) * rng.uniform(0, height + thickness + 0.15)
     state["tip_mm"], state["direction"] = (*place, depth), direction
     return states
 
@@ -141,7 +226,7 @@ def _random_scanner(
         depth_mm=samples * spacing_mm[0],
         axial_resolution_um=min(np.clip(rng.uniform(4, 10), 0.8 * axial_um, 3.3 * axial_um), 30),
         lateral_resolution_um=min(max(rng.uniform(10, 26), 0.8 * lateral_um), 3.8 * lateral_um),
-        snr_db=rng.uniform(20, 42) if diagnostic else rng.uniform(15, 38),
+        snr_db=rng.uniform(18, 42) if diagnostic else rng.uniform(15, 38),
         rolloff_db_per_mm=rng.uniform(0, 5),
         noise_fall_db_per_mm=rng.uniform(0, 2.5),
         averages=rng.choice([1, 3, 10], p=[0.4, 0.3, 0.3] if diagnostic else [0.8, 0.15, 0.05]),
@@ -154,26 +239,29 @@ def _random_scanner(
     )
 
 
-def _random_sampling(
-    coarse: bool, diagnostic: bool, rng: np.random.Generator
-) -> tuple[Array, float, int]:
+def _random_sampling(view: _View, rng: np.random.Generator) -> tuple[Array, float, int]:
     """The network's pixel size, and the scanner's samples per pixel down and across."""
-    if coarse:
+    diagnostic = view.diagnostic
+    if view.coarse and view.typical:
+        return np.array([0.016, 0.047]) * np.exp(rng.normal(0, 0.08, 2)), 8.0, 4
+    if view.coarse:
         return np.array([_log_uniform(rng, 0.011, 0.028), rng.uniform(0.036, 0.085)]), 4.0, 4
-    if not diagnostic and rng.uniform() < 0.55:
+    if not diagnostic and (view.typical or rng.uniform() < 0.55):
         return np.array([AXIAL_MM, LATERAL_MM]) * np.exp(rng.normal(0, 0.06, 2)), 2.0, 2
     axial = AXIAL_MM * math.exp(rng.normal(0, 0.13)) if rng.uniform() < 0.85 else rng.uniform(0.005, 0.01)  # fmt: skip
-    lateral = LATERAL_MM * math.exp(np.clip(rng.normal(0, 0.3), -0.7, 0.9))
+    lateral = LATERAL_MM * math.exp(np.clip(rng.normal(0, 0.35), -0.9, 0.95))
     down = rng.choice([0.5, 1.0, 2.0], p=[0.05, 0.65, 0.3] if diagnostic else [0.4, 0.3, 0.3])
     down = max(down, 1.0) if axial > 0.0055 else down
     return np.array([axial, lateral]), down, int(rng.choice([1, 2]))
 
 
-def _scene(eye: _Eye, rows: int, columns: int, coarse: bool, rng: np.random.Generator) -> Batch:
-    diagnostic = eye.human and rng.uniform() < (0.25 if coarse or rows > 256 else 0.62)
-    pixel_mm, down, across = _random_sampling(coarse, diagnostic, rng)
+def _scene(eye: _Eye, view: _View, rng: np.random.Generator) -> Batch:
+    rows, columns, coarse, diagnostic, typical = view
+    pixel_mm, down, across = _random_sampling(view, rng)
     height_mm, width_mm = rows * pixel_mm[0], columns * pixel_mm[1]
     place = np.clip(rng.normal(0, 0.9, 2), -2.5, 2.5)
+    if len(eye.lesions_mm) and rng.uniform() < 0.6:
+        place = (rng.choice(eye.lesions_mm) + rng.normal(0, 0.2, 2)).clip(-3.5, 3.5)
     angle, needle = rng.uniform(0, math.tau), _random_needle(rng)
     along = np.array([math.cos(angle), math.sin(angle)])
     off_axis = rng.normal(0, 0.06) if rng.uniform() < 0.8 else rng.uniform(0, math.tau)
@@ -188,17 +276,23 @@ def _scene(eye: _Eye, rows: int, columns: int, coarse: bool, rng: np.random.Gene
     # Frame the tip and the retina, or sometimes only a part of them.
     column_at(eye.retina, state, place[0], place[1], column)
     highest = (column[0] if diagnostic else min(column[0], state["tip_mm"][2])) - 0.03
-    slack = height_mm - (column[RPE_TOP] + 0.1 - highest)
+    slack = height_mm - (column[CHOROID] + 0.06 - highest)
     top_mm = highest - slack * rng.uniform()
-    if rng.uniform() < 0.1:
+    if rng.uniform() < (0.03 if typical else 0.1):
         top_mm += height_mm * rng.normal(0, 0.7)
-    hidden = 0 if coarse or diagnostic else round(64 * down) * rng.choice([0, 1, 2, 4])
+    hidden = (
+        0
+        if coarse
+        else round(64 * down) * rng.choice([0, 2, 2, 2, 2] if diagnostic else [0, 1, 2, 4])
+    )
     samples = round(rows * down) + hidden
     spacing_mm = pixel_mm / (down, across)
     state["eye_mm"][2] = hidden * spacing_mm[0] - top_mm
     state["tip_mm"][2] += state["eye_mm"][2]
 
     ahead = rng.uniform(-0.4, 0.4) if rng.uniform() < 0.85 else rng.normal(0, 1)
+    if typical and not coarse:
+        ahead = rng.normal(0, 0.09)
     aside = needle.radius_mm * rng.normal(0, 0.6)
     centre = place + along * width_mm * ahead + np.array([-along[1], along[0]]) * aside
     field = ScanField("line", tuple(centre.clip(-4, 4)), angle, width_mm, 1)
@@ -207,13 +301,24 @@ def _scene(eye: _Eye, rows: int, columns: int, coarse: bool, rng: np.random.Gene
         scanner, eye.retina, needle, states, field.lines(scanner.ascans, 1), rng
     )
     native, native_rows = pixels[0, hidden:], labels[0] - hidden
+    native_rows[1:, _unreadable(native, native_rows, scanner)] = np.nan
     if rng.uniform() < 0.3:
         styles.add_vitreous_clutter(native, native_rows[ILM], rng)
     fall = (scanner.rolloff_db_per_mm * (column[RPE_TOP] + state["eye_mm"][2])).clip(0, 10)
     native = cv2.LUT(native, styles.display_curve(scanner.snr_db - fall - 4, rng, diagnostic))
     shrink = cv2.INTER_AREA if down >= 1 else cv2.INTER_LINEAR
-    image = styles.degrade(cv2.resize(native, (columns, rows), interpolation=shrink), rng)
+    image = cv2.resize(native, (columns, rows), interpolation=shrink)
+    image = image if typical else styles.degrade(image, rng)
     return _labelled(image, (native_rows + 0.5) / down - 0.5, rng)
+
+
+def _unreadable(image: Array, rows: Array, scanner: Scanner) -> Array:
+    """Columns in a wide shadow, where even the RPE is lost in the noise."""
+    seen = np.isfinite(rows[RPE])
+    at = (np.nan_to_num(rows[RPE]).astype(int) + np.arange(-2, 8)[:, None]).clip(0, len(image) - 1)
+    level_db = np.take_along_axis(image, at, 0).mean(0) * scanner.range_db / 255 + scanner.black_db
+    width = max(image.shape[1] // 8, 9)
+    return seen & (cv2.blur(np.where(seen, level_db, 20.0)[None], (width, 1))[0] < -0.5)
 
 
 def _labelled(image: Array, fine_rows: Array, rng: np.random.Generator) -> Batch:
@@ -223,7 +328,7 @@ def _labelled(image: Array, fine_rows: Array, rng: np.random.Generator) -> Batch
     seen = (grouped >= -0.5) & (grouped < rows - 0.5)
     mean_rows = np.where(seen, grouped, 0).sum(2) / np.maximum(seen.sum(2), 1)
     coverage = seen.mean(2)
-    if rng.uniform() < 0.15:
+    if rng.uniform() < 0.22:
         hidden = styles.burn_in(image, rng)
         coverage[hidden[mean_rows.astype(int), np.arange(columns)] & (hidden.sum(0) > 8)] = 0
     return Batch(image, mean_rows.astype(np.float32), coverage.astype(np.float32))

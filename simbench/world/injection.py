@@ -12,7 +12,7 @@ from simbench.geometry.transforms import heading, random_direction
 from simbench.geometry.vectors import Array
 from simbench.world.motion import EyeMotion, Globe, move_eye, sample_motion
 from simbench.world.phantom import RetinaPhantom
-from simbench.world.retina import FLUID, RPE_TOP, Retina, grow_retina
+from simbench.world.retina import BOUNDARIES, FLUID, RPE_TOP, Retina, grow_retina
 from simbench.world.robot import Beam, Demand, Servo, bend_needle, move_robot, needle_beam
 from simbench.world.state import STATE, STEP_NS, STEP_S, State
 from simbench.world.surfaces import column_at, new_column, resting_column
@@ -20,6 +20,7 @@ from simbench.world.tissue import Mechanics, inject, touch
 
 HISTORY_STEPS = 32_768
 _SETTLING_STEPS = 1000
+_LEAST_TIP_DEPTH_MM = 0.28
 
 
 class Setup(NamedTuple):
@@ -75,6 +76,7 @@ class InjectionWorld:
 
         retina_rng, motion_rng, needle_rng = rng.spawn(3)
         retina = grow_retina(phantom, retina_rng)
+        _frame_the_tip(phantom, setup, retina, self.column)
         motion = sample_motion(phantom.motion, motion_rng)
         self.state["heart_cycles"], self.state["breath_cycles"] = motion_rng.uniform(size=2)
         self.model = _assemble(phantom, setup, retina, motion, self.column, needle_rng)
@@ -133,6 +135,16 @@ class InjectionWorld:
             tip = tip + 0.5 * rise * (pivot - aim) / (aim[2] - pivot[2])
         state["robot_mm"] = tip
         _advance(model, self.demand, self._now, self._past, 0, self.column)
+
+
+def _frame_the_tip(phantom: RetinaPhantom, setup: Setup, retina: Retina, column: Array) -> None:
+    """Lower the retina in the image, as an operator would, if the tip would start out of view."""
+    needle = phantom.needle
+    axis = heading(math.radians(needle.azimuth_deg), math.radians(needle.elevation_deg))
+    x, y = setup.site_mm - axis[:2] / axis[2] * (setup.start_above_ilm_mm + 0.3)
+    resting_column(retina, x, y, column)
+    tip_mm = column[0] - setup.start_above_ilm_mm - phantom.motion.breathing_um / 1000
+    retina.maps[..., :BOUNDARIES] += max(_LEAST_TIP_DEPTH_MM - tip_mm, 0.0)
 
 
 def _assemble(

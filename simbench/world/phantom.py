@@ -13,6 +13,7 @@ class Layer(Settings):
     thickness_um: float = between(1, 600)
     backscatter_db: float = between(-60, 15, about="against a typical RPE")
     attenuation_per_mm: float = between(0, 60, about="one way")
+    fade_um: float = between(0, 50, 0.0, "of its underside that blends into the next layer")
 
 
 class Layers(Settings):
@@ -34,7 +35,7 @@ class Layers(Settings):
 
 
 class Shape(Settings):
-    depth_mm: float = between(0.2, 4, about="of the ILM at the origin, below the image's top")
+    depth_mm: float = between(-1, 4, about="of the ILM at the origin, below the image's top")
     radius_mm: float = between(5, 1000, about="of curvature")
     tilt_deg: float = between(0, 35)
     waviness_um: float = between(0, 60, about="RMS of the whole wall, over about 1 mm")
@@ -62,6 +63,26 @@ class Vessels(Settings):
     bulge: float = between(0, 0.9, about="share of a large vessel that stands above the ILM")
     backscatter_db: float = between(-30, 10)
     attenuation_per_mm: float = between(0, 60)
+
+
+class Lesion(Settings):
+    chance: float = between(0, 1, 0.0, "that an eye has it")
+    height_um: float = between(0, 1000, 100.0)
+    radius_mm: float = between(0.05, 5, 1.0)
+    distance_mm: float = between(0, 6, 0.5, "from the fovea")
+    backscatter_db: float = between(-60, 10, -15.0, "of what fills it; for an opacity, the loss")
+
+
+class Disease(Settings):
+    drusen: Lesion = Lesion()
+    detachment: Lesion = Lesion()
+    fluid: Lesion = Lesion()
+    oedema: Lesion = Lesion()
+    atrophy: Lesion = Lesion()
+    membrane: Lesion = Lesion()
+    hyaloid: Lesion = Lesion()
+    disc: Lesion = Lesion()
+    opacity: Lesion = Lesion()
 
 
 class Motion(Settings):
@@ -134,3 +155,4 @@ class RetinaPhantom(Settings):
     tissue: Tissue
     eye: Eye
     needle: Needle
+    disease: Disease = Disease()

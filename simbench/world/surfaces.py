@@ -6,11 +6,10 @@ import numpy as np
 
 from simbench.geometry.compiled import kernel
 from simbench.geometry.vectors import Array, Triple
+from simbench.world.noise import CELL_MM, CELLS
 from simbench.world.retina import (
     BOUNDARIES,
     CALIBRE,
-    CELL_MM,
-    CELLS,
     CHANNELS,
     FLUID,
     LARGE_PHASE,

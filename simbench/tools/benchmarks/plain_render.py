@@ -8,7 +8,8 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 
 from simbench.geometry.vectors import Array
 from simbench.render.scanner import Scanner
-from simbench.world.retina import BOUNDARIES, CELL_MM, CELLS, LAYERS, Retina
+from simbench.world.noise import CELL_MM, CELLS
+from simbench.world.retina import BOUNDARIES, LAYERS, Retina
 
 
 def plain_bscan(

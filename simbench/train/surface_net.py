@@ -7,8 +7,9 @@ from torch.nn import functional
 from simbench.api.oct import SURFACES
 from simbench.perception.network import CELL_ROWS
 
-# The needle, the ILM and the RPE steer the robot; the inner layers only give context.
-_SURFACE_WEIGHTS = torch.tensor([3.0, 1.5, 0.4, 0.4, 0.4, 0.4, 0.6, 2.0, 1.2])
+# Each surface's weight in the loss. For steering a robot, the inner layers are only context.
+NEEDLE_WEIGHTS = torch.tensor([3.0, 1.5, 0.4, 0.4, 0.4, 0.4, 0.6, 2.0, 1.2])
+LAYER_WEIGHTS = torch.tensor([1.5, 1.8, 0.9, 0.8, 0.8, 0.8, 0.8, 1.0, 2.2])
 
 
 def _block(
@@ -19,10 +20,26 @@ def _block(
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-class SurfaceNet(nn.Module):
-    """A strided U-Net. Widths are multiples of 16, to fill ONNX Runtime's vector blocks."""
+class _Context(nn.Module):
+    """A dilated residual block. It starts as the identity, so it can join a trained network."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int, dilation: tuple[int, int]) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(width, width, 3, 1, dilation, dilation, bias=False)
+        self.norm = nn.BatchNorm2d(width)
+        nn.init.zeros_(self.norm.weight)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.relu(features + self.norm(self.convolution(features)))
+
+
+class SurfaceNet(nn.Module):
+    """A strided U-Net. Widths are multiples of 16, to fill ONNX Runtime's vector blocks.
+
+    With `far_sighted` it sees 3 mm to each side, enough to carry a membrane under a lesion.
+    """
+
+    def __init__(self, far_sighted: bool = False) -> None:
         super().__init__()
         halve = (2, 2)
         self.down = nn.ModuleList(
@@ -33,6 +50,9 @@ class SurfaceNet(nn.Module):
                 nn.Sequential(_block(64, 96, stride=halve), _block(96, 96, (5, 3))),
             ]
         )
+        if far_sighted:
+            self.down[2].append(_Context(64, (1, 2)))
+            self.down[3].extend(_Context(96, each) for each in ((1, 2), (2, 4), (1, 7), (1, 1)))
         self.lift = nn.ModuleList([nn.Conv2d(96, 64, 1), nn.Conv2d(64, 32, 1), nn.Identity()])
         self.skip = nn.ModuleList(
             [nn.Identity(), nn.Identity(), nn.Conv2d(16, 32, (3, 1), 1, (1, 0))]
@@ -54,8 +74,8 @@ class SurfaceNet(nn.Module):
             return self.head(features.float())
 
 
-def surface_loss(cells: Tensor, rows: Tensor, coverage: Tensor) -> tuple[Tensor, Tensor]:
-    """Cross-entropy down each column plus L1 on the offsets, and each surface's L1 in rows.
+def surface_loss(weights: Tensor, cells: Tensor, rows: Tensor, coverage: Tensor) -> Tensor:
+    """Cross-entropy down each column plus L1 on the offsets.
 
     `rows` and `coverage` are (image, surface, column).
     """
@@ -77,10 +97,5 @@ def surface_loss(cells: Tensor, rows: Tensor, coverage: Tensor) -> tuple[Tensor,
     entropy = total.log() + peak - (shares * scores.gather(2, neighbours.long())).sum(2, True)
     miss = (offsets.gather(2, neighbours.long()) + neighbours - position).abs()
     miss = (shares * miss).sum(2, keepdim=True)
-    weights = _SURFACE_WEIGHTS.to(cells.device).repeat_interleave(2)[:, None, None]
-
-    def by_surface(values: Tensor) -> Tensor:
-        return values.detach().sum((0, 2, 3)).view(-1, 2).sum(1)
-
-    errors = CELL_ROWS * by_surface(miss) / by_surface(coverage).clamp(min=1)
-    return (weights * (entropy + 3 * miss)).mean(), errors
+    weights = weights.to(cells.device).repeat_interleave(2)[:, None, None]
+    return (weights * (entropy + 3 * miss)).mean()

@@ -51,7 +51,7 @@ def degrade(image: Array, rng: np.random.Generator) -> Array:
         image = cv2.GaussianBlur(image, (0, 0), sigmaX=lateral, sigmaY=axial)
     if rng.uniform() < 0.15:
         image = cv2.add(image, rng.normal(0, rng.uniform(2, 14), image.shape), dtype=cv2.CV_8U)
-    if rng.uniform() < 0.1:
+    if rng.uniform() < 0.15:
         packed = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 95))])
         image = np.asarray(cv2.imdecode(packed[1], cv2.IMREAD_GRAYSCALE))
     return image
@@ -62,10 +62,10 @@ def burn_in(image: Array, rng: np.random.Generator) -> Array:
     rows, columns = image.shape
     mask = np.zeros_like(image)
     x, y = int(rng.integers(columns)), int(rng.integers(rows))
-    kind, grey = rng.integers(5), rng.choice([0, 255], p=[0.8, 0.2])
+    kind, grey = rng.choice(4, p=[0.5, 0.15, 0.1, 0.25]), rng.choice([0, 255], p=[0.65, 0.35])
     if kind == 0:
         edge = (
-            np.linspace(0, rng.uniform(-0.3, 0.3) * columns, columns) + rng.uniform(0, 0.2) * rows
+            np.linspace(0, rng.uniform(-0.3, 0.3) * columns, columns) + rng.uniform(0, 0.3) * rows
         )
         mask[np.arange(rows)[:: rng.choice([1, -1]), None] < edge] = 1
     elif kind == 1:
