@@ -1,5 +1,5 @@
 """The tasks that a scenario can set."""
 
-from simbench.api.tasks import Injection
+from simbench.api.tasks import Injection, LayerSegmentation
 
-__all__ = ["Injection"]
+__all__ = ["Injection", "LayerSegmentation"]

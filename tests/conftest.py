@@ -70,7 +70,7 @@ def inject():
     """Run the main scenario with a what-if latency, so that the machine's speed does not count."""
 
     def run(scenario="subretinal-injection", settings=None, **options):
-        what_if = {"latency.perception_ms": 20, "latency.controller_ms": 2}
+        what_if = {"latency.perception_ms": 18, "latency.controller_ms": 2}
         return simbench.run(scenario, settings=what_if | (settings or {}), **options)
 
     return run

@@ -8,10 +8,11 @@ from pydantic.dataclasses import dataclass
 from simbench.api import settings as base
 from simbench.api.arrays import MESSAGE, Floats, Vector
 from simbench.api.messages import Command, Estimate, Observation
-from simbench.api.oct import OctScan, ScanField
+from simbench.api.oct import OctScan, ScanField, layer_map
 from simbench.api.tasks import Injection
 from simbench.geometry.needle import NeedleShape
 from simbench.geometry.transforms import Transform
+from simbench.geometry.vectors import Array
 
 
 @dataclass(frozen=True, config=MESSAGE)
@@ -56,8 +57,26 @@ class Pipeline(Algorithm, ABC):
     def perceive(self, scan: OctScan) -> Estimate | None:
         """Measure one scan. With None, the controller keeps the last estimate."""
 
+    def warm_up(self, scan: OctScan) -> None:
+        """Called once before the clock starts, to compile and load. It must leave no state."""
+
 
 class Controller(Algorithm, ABC):
     @abstractmethod
     def step(self, observation: Observation) -> Command | None:
         """Called once a control period. With None, the last command holds."""
+
+
+class Segmenter(Algorithm, ABC):
+    """Works on single B-scans, outside a closed loop, so its briefing is None."""
+
+    thread_safe = False  # whether several B-scans may be in `segment` at once
+
+    @abstractmethod
+    def segment(self, image: Array, spacing_um: tuple[float, float] | None) -> Array:
+        """The row of each of `SURFACES` in each column of a uint8 image; NaN where not seen."""
+
+    def layers(self, image: Array, spacing_um: tuple[float, float] | None) -> tuple[Array, Array]:
+        """Those rows, and each pixel's layer. Override it if layers can be in several pieces."""
+        rows = self.segment(image, spacing_um)
+        return rows, layer_map(rows, len(image))

@@ -1,5 +1,6 @@
 """Array fields of messages: checked when made, and exact through JSON."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def _own_copy(value: Any, dtype: type) -> Array:
 
 def _vector(value: Any) -> Array:
     array = _own_copy(value, float)
-    if array.shape != (3,) or not np.isfinite(array).all():
+    if array.shape != (3,) or not math.isfinite(sum(array.tolist())):
         raise ValueError("must be three finite numbers")
     return array
 

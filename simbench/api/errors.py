@@ -1,6 +1,7 @@
 """Errors that end a command with one message and a set exit status."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -26,3 +27,9 @@ def unknown_name(what: str, name: str, choices: Iterable[str]) -> InputError:
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest else ""
     return InputError(f"unknown {what} '{name}'.{hint} Choices: {', '.join(valid) or 'none'}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise InputError(f'this needs {module}. In the checkout, run: pip install ".[{extra}]"')

@@ -71,6 +71,7 @@ class Estimate:
     tip_mm: Vector | None = None
     direction: Vector | None = None
     contact_mm: Vector | None = None  # where the tip's line meets the next surface: ILM, then RPE
+    virtual_layer_mm: Vector | None = None  # where it meets a set fraction of the retina's depth
     rpe_slope: tuple[float, float] | None = None  # dz/dx and dz/dy
     rpe_sightings: tuple[RpeSighting, ...] = ()
     trace: Trace | None = None

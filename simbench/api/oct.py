@@ -20,6 +20,9 @@ Pattern = Literal["line", "cross", "five-line", "cube"]
 # The surfaces that labels and segmentations give, in the order of their first axis.
 SURFACES = ("needle", "ilm", "rnfl_gcl", "ipl_inl", "inl_opl", "opl_onl", "is_os", "rpe", "bm")
 NEEDLE, ILM, IS_OS, RPE, BM = map(SURFACES.index, ("needle", "ilm", "is_os", "rpe", "bm"))
+# Six layers, each from one of these surfaces to the next, and the last to BM.
+LAYER_NAMES = ("rnfl", "gcl_ipl", "inl", "opl", "onl", "outer")
+LAYER_TOPS = tuple(range(ILM, IS_OS + 1))
 
 # The index at which scanners quote their depth and axial spacing.
 NOMINAL_INDEX = 1.36
@@ -81,3 +84,12 @@ class OctScan:
     def capture_ns(self) -> int:
         """The middle of the scan. `layout.line_ns` has each B-scan's own moment."""
         return int(self.layout.line_ns[0] + self.layout.line_ns[-1]) // 2
+
+
+def layer_map(rows: Array, height: int) -> Array:
+    """Each pixel's layer, 1 to 6, from the rows (surface, column) of the surfaces; else 0."""
+    edges = rows[[*LAYER_TOPS, BM]]
+    depth, layers = np.arange(height)[:, None], np.zeros((height, rows.shape[1]), np.uint8)
+    for label in range(1, len(edges)):
+        layers[(depth >= edges[label - 1]) & (depth < edges[label])] = label
+    return layers

@@ -13,3 +13,14 @@ class Injection(Settings):
     site_x_mm: float = between(-2, 2, 0.0, "in the oct frame, at the start")
     site_y_mm: float = between(-2, 2, 0.0)
     start_above_ilm_mm: float = between(0.1, 3, 1.0)
+
+
+class LayerSegmentation(Settings):
+    """Segment B-scans of several eyes, each sampled from the phantom. Nothing moves."""
+
+    eyes: int = between(1, 1000, 16)
+    bscans_per_eye: int = between(1, 128, 4)
+    diseased_share: float = between(0, 1, 0.5, "of the eyes; the others have no lesions")
+
+
+Task = Injection | LayerSegmentation

@@ -5,7 +5,11 @@ from pathlib import Path
 from simbench.api.errors import InputError, unknown_name
 from simbench.formats.toml import Tree, merge, read_toml
 
-_HOMES = {"phantom": ("phantoms", ".toml"), "rig": ("drivers", ".toml"), "scenario": ("scenarios", ".py")}  # fmt: skip
+_HOMES = {
+    "phantom": ("phantoms", ".toml"),
+    "rig": ("drivers", ".toml"),
+    "scenario": ("scenarios", ".py"),
+}
 
 
 def bundled(kind: str) -> dict[str, Path]:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.settings import Settings, between
-from simbench.api.tasks import Injection
+from simbench.api.tasks import Injection, Task
 from simbench.bench.catalog import locate, read_description
 from simbench.bench.metrics import METRICS
 from simbench.bench.plugins import Plugin, load_plugin
@@ -43,13 +43,13 @@ class Plan:
     scenario: Scenario
     seed: int
     run: RunSettings
-    task: Injection
+    task: Task
     phantom: RetinaPhantom
     rig: Rig
     perception: Plugin
     controller: Plugin
     sources: dict[str, str]  # the names of the phantom and the rig
-    ranges: dict[str, Any]  # the settings that the seed sampled, and their ranges
+    trees: dict[str, Tree]  # and their values, with the ranges still in them
 
     def groups(self) -> dict[str, Settings]:
         """Every group of settings, by the prefix that `--set` gives it."""
@@ -90,8 +90,11 @@ def make_plan(
         name, home = path.stem.replace("_", "-"), path.parent
         scenario, about = load_scenario(path)
     for limit in (*scenario.limits, *(scenario.if_stopped or ())):
-        if limit.metric not in METRICS:
-            raise unknown_name("metric", str(limit.metric), METRICS)
+        if limit.metric not in METRICS[type(scenario.task)]:
+            raise unknown_name("metric", str(limit.metric), METRICS[type(scenario.task)])
+    closed_loop = isinstance(scenario.task, Injection)
+    if not closed_loop and controller not in (None, "none"):
+        raise InputError(f"{name} moves nothing, so it takes no controller.")
 
     own = nest(scenario.settings)
     # A scenario's settings for its own algorithm mean nothing to one that replaces it.
@@ -107,25 +110,32 @@ def make_plan(
 
     def plugin(kind: str, chosen: Any) -> Plugin:
         named, beside = choose(kind, chosen)
-        return load_plugin(kind, named, groups[kind], beside)
+        return load_plugin(
+            kind if closed_loop or kind == "controller" else "segmenter",
+            named,
+            groups[kind],
+            beside,
+        )
 
-    phantom_values, phantom_ranges = describe(
+    phantom_values, phantom_tree = describe(
         RetinaPhantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed
     )
-    rig_values, rig_ranges = describe(Rig, "rig", *choose("rig", rig), groups["rig"], seed)
+    rig_values, rig_tree = describe(Rig, "rig", *choose("rig", rig), groups["rig"], seed)
     return Plan(
         name=name,
         about=about,
         scenario=scenario,
         seed=seed,
         run=RunSettings.checked({"duration_s": scenario.duration_s, **changes}),
-        task=sample(Injection, merge(scenario.task.model_dump(), groups["task"]), seed, "task."),
+        task=sample(
+            type(scenario.task), merge(scenario.task.model_dump(), groups["task"]), seed, "task."
+        ),
         phantom=phantom_values,
         rig=rig_values,
         perception=plugin("perception", perception),
-        controller=plugin("controller", controller),
+        controller=plugin("controller", controller if closed_loop else "none"),
         sources={"phantom": str(choose("phantom", phantom)[0]), "rig": str(choose("rig", rig)[0])},
-        ranges=phantom_ranges | rig_ranges,
+        trees={"phantom": phantom_tree, "rig": rig_tree},
     )
 
 
@@ -136,8 +146,8 @@ def check_seed(seed: int) -> None:
 
 def describe(
     model: type[Model], kind: str, name: str | Path, beside: Path, changes: Tree, seed: int
-) -> tuple[Model, dict[str, Any]]:
-    """A phantom or a rig, sampled, and its ranges. An error names the file or the option at fault."""
+) -> tuple[Model, Tree]:
+    """A phantom or a rig, sampled and as written. An error names the file or the option."""
     path = locate(kind, name, beside)
     tree = read_description(kind, path)
     try:
@@ -147,6 +157,4 @@ def describe(
     if changes:
         tree = merge(tree, changes)
         values = sample(model, tree, seed, f"{kind}.")
-    return values, {
-        key: value for key, value in flatten(tree, f"{kind}.") if isinstance(value, list)
-    }
+    return values, tree

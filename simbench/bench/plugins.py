@@ -14,15 +14,23 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from simbench.api.algorithms import Briefing, Controller, Pipeline
+from simbench.api.algorithms import Briefing, Controller, Pipeline, Segmenter
 from simbench.api.errors import InputError, PluginError, SimbenchError, unknown_name
 from simbench.api.settings import Settings, explain
 
-_BASES = {"perception": Pipeline, "controller": Controller}
+_BASES = {"perception": Pipeline, "controller": Controller, "segmenter": Segmenter}
 BUNDLED = {
     "perception": {
         "fast": "simbench.perception.fast:Fast",
+        "paper": "simbench.perception.paper.pipeline:Paper",
         "oracle": "simbench.bench.oracle:Oracle",
+    },
+    "segmenter": {
+        "fast": "simbench.perception.segmenters:FastSegmenter",
+        "needle": "simbench.perception.segmenters:NeedleSegmenter",
+        "paper": "simbench.perception.segmenters:BruNet",
+        "unet": "simbench.perception.segmenters:LayerUNet",
+        "distance-paper": "simbench.perception.segmenters:DistancePaperSegmenter",
     },
     "controller": {
         "predictive": "simbench.control.predictive:Predictive",
@@ -39,7 +47,7 @@ class Plugin(NamedTuple):
     factory: Any
     settings: Settings
 
-    def make(self, briefing: Briefing) -> Any:
+    def make(self, briefing: Briefing | None) -> Any:
         with self.guard():
             return self.factory(briefing, self.settings)
 
@@ -56,8 +64,15 @@ def plugin_names(kind: str) -> dict[str, str]:
 def load_plugin(
     kind: str, name: str | type, values: Mapping[str, Any], beside: Path = Path()
 ) -> Plugin:
+    if isinstance(name, str) and name.lower().endswith(".onnx") and kind != "controller":
+        name, values = "fast", {**values, "weights": beside / name}
     factory, name = find_class(kind, name, beside)
-    return Plugin(kind, name, factory, factory.Settings.checked(values, f"{kind}."))
+    settings = factory.Settings.checked(
+        values, "controller." if kind == "controller" else "perception."
+    )
+    # Absolute, so that a record replays from any folder.
+    files = {key: value.resolve() for key, value in settings if isinstance(value, Path)}
+    return Plugin(kind, name, factory, settings.model_copy(update=files))
 
 
 def find_class(kind: str, name: str | type, beside: Path = Path()) -> tuple[Any, str]:
@@ -74,7 +89,7 @@ def find_class(kind: str, name: str | type, beside: Path = Path()) -> tuple[Any,
         raise InputError(f"{kind} {name} must be a class that extends simbench.{base.__name__}.")
     if inspect.isabstract(found):
         raise InputError(f"{kind} {name} lacks the method {min(found.__abstractmethods__)}.")  # type: ignore[attr-defined]
-    if not issubclass(found.Settings, Settings):  # type: ignore[attr-defined]
+    if not issubclass(found.Settings, Settings):
         raise InputError(f"{kind} {name}: its Settings must extend simbench.Settings.")
     return found, str(name)
 

@@ -39,7 +39,7 @@ class RunHeader:
     seed: int
     qualified: bool
     full: bool
-    briefing: Briefing
+    briefing: Briefing | None  # None outside a closed loop
     settings: dict[str, Any]
 
 
@@ -68,10 +68,11 @@ class Overlay:
     capture_ns: int
     shape: tuple[int, int]
     spacing_mm: tuple[float, float]
-    tip: tuple[float, float]  # the true tip's column and row
     truth: Trace
-    true_distances_mm: tuple[float | None, float | None]  # to the ILM and to the RPE
     estimate: Estimate | None
+    tip_mm: tuple[float, float] | None = None  # the true tip: along the B-scan, and its depth
+    true_distances_mm: tuple[float | None, float | None] = (None, None)  # to the ILM and the RPE
+    caption: str = ""
 
 
 _TYPES: dict[str, Any] = {

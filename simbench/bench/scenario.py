@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simbench.api.algorithms import Controller, Pipeline
+from simbench.api.algorithms import Controller, Pipeline, Segmenter
 from simbench.api.errors import InputError
-from simbench.api.tasks import Injection
+from simbench.api.tasks import Task
 from simbench.bench.catalog import locate
 from simbench.bench.plugins import import_file
 
@@ -47,18 +47,18 @@ class Scenario:
     """`limits` judge a completed run. A run that stops early fails, unless `if_stopped` gives
     the limits that then apply. A run that does harm always fails."""
 
-    task: Injection
+    task: Task
     limits: Sequence[Limit]
     if_stopped: Sequence[Limit] | None = None
     phantom: str | Path = "porcine-retina"
     rig: str | Path = "sim-rescan"
-    perception: str | type[Pipeline] = "fast"
+    perception: str | type[Pipeline | Segmenter] = "fast"
     controller: str | type[Controller] = "predictive"
     duration_s: float = 30.0
     settings: Mapping[str, Any] = field(default_factory=dict)  # as `--set` takes them
 
     def __post_init__(self) -> None:
-        if not isinstance(self.task, Injection):
+        if not isinstance(self.task, Task):
             raise InputError(f"task must be one of simbench.tasks, got {self.task!r}.")
         for name, limits in (("limits", self.limits), ("if_stopped", self.if_stopped)):
             listed = isinstance(limits, Sequence) and all(isinstance(x, Limit) for x in limits)

@@ -2,11 +2,24 @@
 
 import sys
 import traceback
+from collections.abc import Callable
 
 import typer
 
 from simbench.api.errors import InputError, PluginError, SimbenchError
-from simbench.cli import bench, browse, new, render, replay, run, segment, train
+from simbench.cli import (
+    bench,
+    browse,
+    dataset,
+    evaluate,
+    measure,
+    new,
+    render,
+    replay,
+    run,
+    segment,
+    train,
+)
 
 app = typer.Typer(
     help="A simulator and test bench for image-guided microsurgery robots.",
@@ -17,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for _name, _command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
     "list": browse.list_available,
     "show": browse.show,
@@ -25,9 +38,13 @@ for _name, _command in {
     "replay": replay.replay,
     "render": render.render,
     "segment": segment.segment,
+    "measure": measure.measure,
+    "dataset": dataset.dataset,
+    "evaluate": evaluate.evaluate,
     "train": train.train,
     "bench": bench.bench,
-}.items():
+}
+for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
 
 

@@ -8,9 +8,10 @@ from simbench.cli import options
 
 def bench(
     only: Annotated[
-        list[str] | None, Option(metavar="PART", help="speed, real or episodes. Repeatable.")
+        list[str] | None,
+        Option(metavar="PART", help="speed, real, cubes, layers or episodes. Repeatable."),
     ] = None,
-    seeds: Annotated[int, Option(help="For each phantom and controller.")] = 100,
+    seeds: Annotated[int, Option(help="For each phantom, in episodes and cubes.")] = 100,
     data: Annotated[
         Path | None, Option(metavar="DIR", envvar="SIMBENCH_DATA", help="The real scans.")
     ] = None,

@@ -21,11 +21,28 @@ Rig = Phantom
 Plugin = Annotated[str | None, Option(help="A name, file.py:Class or module:Class.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Write into a folder that is in use.")]
+Spacing = Annotated[
+    str | None, Option(metavar="AXIAL,LATERAL", help="Geometric pixel size; overrides the file's.")
+]
+Shape = Annotated[
+    str | None,
+    Option(metavar="BSCANS,DEPTH,ASCANS", help="Of a Cirrus .img that is not a known cube."),
+]
+Segmenter = Annotated[str, Option(help="A name from `list`, FILE.onnx or file.py:Class.")]
+Device = Annotated[str | None, Option(help="For the networks: cpu, cuda or tensorrt.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def parse_changes(changes: list[str] | None) -> dict[str, Any]:
+def parse_shape(text: str | None) -> tuple[int, ...] | None:
+    sizes = parse_numbers(text, "--shape", "BSCANS,DEPTH,ASCANS")
+    if sizes is not None and not all(size.is_integer() for size in sizes):
+        raise InputError(f"--shape needs whole numbers, got '{text}'.")
+    return sizes and tuple(map(int, sizes))
+
+
+def parse_changes(changes: list[str] | None, device: str | None = None) -> dict[str, Any]:
     """Values are JSON where they parse as it (3, true, [1, 2]), and text otherwise."""
-    settings = {}
+    settings = {"perception.device": device} if device else {}
     for change in changes or []:
         key, equals, text = (part.strip() for part in change.partition("="))
         if not (key and equals):

@@ -16,6 +16,7 @@ def run(
     controller: options.Plugin = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, runs/SCENARIO-N.")] = None,
     record: Annotated[str, Option(help="standard, or full to keep the raw images.")] = "standard",
+    device: options.Device = None,
     overwrite: options.Overwrite = False,
     allow_unqualified: Annotated[
         bool, Option("--allow-unqualified", help="Let a what-if or oracle run pass in junit.xml.")
@@ -29,7 +30,7 @@ def run(
     result = tool.run(
         scenario,
         seed=seed,
-        settings=options.parse_changes(changes),
+        settings=options.parse_changes(changes, device),
         phantom=phantom,
         rig=rig,
         perception=perception,

@@ -1,25 +1,42 @@
+from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from simbench.cli import options
 
 
 def train(
     out: options.Out,
-    steps: Annotated[
-        int | None, Option(help="By default, as many as the shipped network had.")
-    ] = None,
+    network: Annotated[
+        str, Argument(help="needle, layers, bru-net, paper-focal-dice, ...; see docs/training.md.")
+    ] = "needle",
+    steps: Annotated[int | None, Option(help="By default, as many as the shipped one had.")] = None,
     seed: options.Seed = 0,
+    full_size: Annotated[
+        bool, Option("--full-size", help="A paper's network as published.")
+    ] = False,
+    start: Annotated[Path | None, Option(help="An ONNX file from `train`, to start from.")] = None,
+    data: Annotated[
+        Path | None, Option(metavar="DIR", help="Fine-tune on labelled images.")
+    ] = None,
+    spacing_um: options.Spacing = None,
+    device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
 ) -> None:
-    """Train the surface network on rendered scans, and export it to ONNX."""
-    from simbench.tools.train import SHIPPED_STEPS, train_network
+    """Train a network and export it to ONNX. Repeat the command to resume after a stop."""
+    from simbench.tools.train import train_network
 
-    total = SHIPPED_STEPS if steps is None else steps
-    with options.progress_bar() as advance:
-
-        def on_step(step: int, errors: dict[str, float]) -> None:
-            advance(f"ILM {errors['ilm']:.2f} px, RPE {errors['rpe']:.2f} px", step, total)
-
-        path = train_network(out, steps=total, seed=seed, on_step=on_step)
+    with options.progress_bar() as progress:
+        path = train_network(
+            network,
+            out,
+            steps=steps,
+            seed=seed,
+            full_size=full_size,
+            start=start,
+            data=data,
+            spacing_um=options.parse_numbers(spacing_um, "--spacing-um", "AXIAL,LATERAL"),
+            device=device,
+            progress=progress,
+        )
     print(f"Wrote {path}. Use it with --set perception.weights={path}")

@@ -17,6 +17,7 @@ AIM_ABOVE_ILM_MM = 0.15  # closer than this, moving sideways could drag the reti
 _NEAR_TISSUE_MM = 0.25  # a breathing eye can reach a needle that waits closer than this
 _GIVE_UP_S = 3.0
 _WITHDRAW_MM_S = 2.0
+_DITHER_MM, _GOLDEN_RATIO = 0.1, (5**0.5 - 1) / 2
 _STILL = np.zeros(3)
 
 
@@ -40,7 +41,7 @@ class InjectionSequence(Controller):
         self._usable: Estimate | None = None
         self._clearance_depth_mm = math.inf  # where the tip would touch the ILM last seen
         self._withdrawn_depth_mm = 0.0
-        self._last_dispensed_ul = 0.0
+        self._last_dispensed_ul = self._dither = 0.0
         self._field: ScanField = briefing.scan
 
     @abstractmethod
@@ -120,6 +121,9 @@ class InjectionSequence(Controller):
             return field
         heading = axis[:2] / math.hypot(axis[0], axis[1])
         ahead = np.clip((self.site_mm - tip[:2]) @ heading, -field.width_mm / 3, field.width_mm / 3)
+        # A tip that stayed at one spot between two A-scans would be misread the same way each time.
+        self._dither = (self._dither + _GOLDEN_RATIO) % 1
+        ahead += _DITHER_MM * (self._dither - 0.5)
         centre = (tip[:2] + heading * ahead).clip(-5, 5)
         angle = math.atan2(heading[1], heading[0])
         return ScanField(self.pattern(), tuple(centre), angle, field.width_mm, field.breadth_mm)

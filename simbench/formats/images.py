@@ -1,17 +1,14 @@
-"""B-scans as image files, and their surfaces as tables and overlays."""
+"""Writes B-scans, and their surfaces as tables, overlays and thickness maps."""
 
 import csv
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, UnidentifiedImageError
 
-from simbench.api.errors import InputError
 from simbench.api.oct import SURFACES
 from simbench.geometry.vectors import Array
 
-MOST_SIDE, LEAST_SIDE = 8192, 16
 CSV_SURFACES = ("needle", "ilm", "rpe", "bm", *SURFACES[2:7])
 _COLOURS_BGR = {
     "needle": (255, 194, 53),
@@ -20,24 +17,6 @@ _COLOURS_BGR = {
     "bm": (32, 192, 240),
 }
 _INNER_BGR = (230, 130, 190)
-
-
-def read_bscan(path: Path) -> Array:
-    """An image file as uint8 grey."""
-    try:
-        with Image.open(path) as image:
-            if not LEAST_SIDE <= min(image.size) <= max(image.size) <= MOST_SIDE:
-                raise InputError(f"{path}: each side must be {LEAST_SIDE} to {MOST_SIDE} pixels.")
-            if getattr(image, "n_frames", 1) > 1:
-                raise InputError(f"{path}: holds several images. Save one file for each B-scan.")
-            if not image.mode.startswith(("I", "F")):
-                return np.asarray(image.convert("L"))
-            deep = np.asarray(image, np.float32)
-    except UnidentifiedImageError:
-        raise InputError(f"{path}: not an image file.") from None
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}.") from None
-    return np.rint(deep * (255 / max(deep.max(), 1e-30))).clip(0, 255).astype(np.uint8)
 
 
 def write_png(path: Path, image: Array) -> None:
@@ -62,3 +41,23 @@ def draw_surfaces(image: Array, rows: Array) -> Array:
         at = np.rint(surface[columns]).astype(int).clip(0, len(image) - 1)
         overlay[at, columns] = _COLOURS_BGR.get(name, _INNER_BGR)
     return overlay
+
+
+def write_thickness(folder: Path, stem: str, thickness: Array) -> None:
+    """A table with a line for each B-scan, and a picture of it that is black where unknown."""
+    with (folder / f"{stem}.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(
+            [f"{v:.1f}" if v == v else "" for v in line] for line in thickness.tolist()
+        )
+    known = np.isfinite(thickness)
+    low, high = np.percentile(thickness[known], [0.5, 99.5]) if known.any() else (0, 1)
+    levels = (255 * np.nan_to_num((thickness - low) / max(high - low, 1e-6)).clip(0, 1)).astype(
+        np.uint8
+    )
+    picture = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS) * known[..., None]
+    picture = np.pad(
+        cv2.resize(picture, (512, 512), interpolation=cv2.INTER_NEAREST), ((0, 24), (0, 0), (0, 0))
+    )
+    legend = f"ILM to BM: {low:.0f} (purple) to {high:.0f} (yellow) {stem.rpartition('_')[2]}"
+    cv2.putText(picture, legend, (6, 529), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (255, 255, 255))
+    write_png(folder / f"{stem}.png", picture)

@@ -78,10 +78,14 @@ def pick(tree: Tree, choose: Callable[[str, float, float], float], prefix: str =
     for key, value in tree.items():
         if isinstance(value, dict):
             picked[key] = pick(value, choose, f"{prefix}{key}.")
-        elif isinstance(value, list | tuple) and len(value) == 2:
-            if all(type(end) in (int, float) for end in value):
-                picked[key] = choose(prefix + key, *value)
+        elif _is_range(value):
+            picked[key] = choose(prefix + key, *value)
     return picked
+
+
+def _is_range(value: Any) -> bool:
+    pair = isinstance(value, list | tuple) and len(value) == 2
+    return pair and all(type(end) in (int, float) for end in value)
 
 
 def split_groups(

@@ -2,10 +2,18 @@
 
 import functools
 import os
+import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numba
+
+# On small images OpenCV's own pool gains nothing, and its idle threads spin against ours.
+cv2.setNumThreads(1)
+
+_thread = threading.local()
 
 
 def thread_count() -> int:
@@ -21,11 +29,21 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 def share_out(work: Callable[[int], None], count: int) -> None:
     """Call `work(0)` to `work(count - 1)` on all threads, in no set order."""
+    if count == 1 or getattr(_thread, "sharing", False):
+        # Work that was shared out already has every core busy.
+        for index in range(count):
+            work(index)
+        return
     remaining = iter(range(count))
 
     def drain() -> None:
-        for index in remaining:
-            work(index)
+        _thread.sharing = True
+        try:
+            for index in remaining:
+                work(index)
+        finally:
+            _thread.sharing = False
+            deque(remaining, maxlen=0)  # after a failure, the other threads stop too
 
     helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(thread_count(), count) - 1)]
     drain()

@@ -11,13 +11,17 @@ from simbench.api.messages import Estimate, Trace, needle_state
 from simbench.api.oct import BM, ILM, NEEDLE, RPE, SURFACES, OctScan
 from simbench.api.settings import between
 from simbench.geometry.vectors import Array
+from simbench.perception.classes import check_classes
 from simbench.perception.locate import TipRegion, locate_tip
 from simbench.perception.needle_fit import NeedleFit, fit_needle
-from simbench.perception.network import SHIPPED_WEIGHTS, load_network
 from simbench.perception.retina_fit import RpeFit, distance_to_ilm_mm, fit_rpe
+from simbench.perception.runtime import Device, load_network
+from simbench.perception.surfaces import gives_cells
 from simbench.perception.windows import Windows, read_windows
 
 _LARGEST_SD_MM = 0.02
+_WINDOW_REACH_MM = 0.25
+_RESTING_MM, _SEARCH_EVERY_NS = 0.06, 110_000_000
 _SURELY_INSIDE_MM = 0.1  # of the RPE: no retina is thinner than this
 
 
@@ -25,21 +29,49 @@ class Fast(Pipeline):
     """A small network on windows around the tip, with a model of the needle."""
 
     class Settings(Pipeline.Settings):
-        latency_budget_ms: float = between(0.1, 10_000, 20.0, "charged for each scan, and checked")
+        latency_budget_ms: float = between(0.1, 10_000, 18.0, "charged for each scan, and checked")
         weights: Path | None = None
+        device: Device = "cpu"
 
     def __init__(self, briefing: Briefing, settings: Any = None) -> None:
         super().__init__(briefing, settings)
         self.latency_budget_ms = self.settings.latency_budget_ms
-        self._weights = self.settings.weights or SHIPPED_WEIGHTS
-        load_network(self._weights)
+        self._network = self._locator = load_network(
+            "needle", self.settings.weights, self.settings.device
+        )
+        self._resting: tuple[TipRegion, int] | None = None  # and when to search again
+        if not gives_cells(self._network):
+            check_classes(self._network)
+            self._locator = load_network("needle", None, self.settings.device)
+
+    def warm_up(self, scan: OctScan) -> None:
+        region = locate_tip(scan, self._locator)
+        if region is not None:
+            self._measure(scan, region)
 
     def perceive(self, scan: OctScan) -> Estimate:
-        calibration = self.briefing.calibration
-        region = locate_tip(scan, self._weights)
+        # A tip that rests in tissue has hardly moved, so look there before searching.
+        if self._resting is not None and scan.capture_ns < self._resting[1]:
+            estimate = self._measure(scan, self._resting[0])
+            if self._rests_in(estimate, self._resting[0]):
+                return estimate
+        region, self._resting = locate_tip(scan, self._locator), None
         if region is None:
             return Estimate(scan.capture_ns, reason="no needle in view")
-        windows = read_windows(scan, region, calibration, self._weights)
+        estimate = self._measure(scan, region)
+        if self._rests_in(estimate, region):
+            self._resting = region, scan.capture_ns + _SEARCH_EVERY_NS
+        return estimate
+
+    @staticmethod
+    def _rests_in(estimate: Estimate, region: TipRegion) -> bool:
+        if estimate.tip_mm is None or estimate.tip_to_ilm_mm is None or estimate.state != "inside":
+            return False
+        return math.dist(estimate.tip_mm[:2], region.tip_xy_mm) < _RESTING_MM
+
+    def _measure(self, scan: OctScan, region: TipRegion) -> Estimate:
+        calibration = self.briefing.calibration
+        windows = read_windows(scan, region, calibration, self._network)
         if windows is None:
             return Estimate(scan.capture_ns, reason="no RPE beside the needle")
 
@@ -54,7 +86,9 @@ class Fast(Pipeline):
             return unknown("the RPE is not clear")
         to_rpe = (rpe.depth_mm - needle.tip_mm[2]) / math.hypot(1, *rpe.slope)
         to_ilm = distance_to_ilm_mm(windows, needle, rpe)
-        # Far off, the slope across the lines and the index's error add to the doubt.
+        if to_ilm is not None and to_ilm > _WINDOW_REACH_MM:
+            to_ilm = min(to_ilm, self._to_distant_ilm_mm(region, needle))
+        # Far off, the slope across the lines and the index's error add doubt.
         sigma = math.hypot(needle.depth_sd_mm, rpe.depth_sd_mm, 0.008 * to_rpe)
         if sigma > _LARGEST_SD_MM:
             return unknown("the measurement is too uncertain")
@@ -77,14 +111,25 @@ class Fast(Pipeline):
             trace=_trace(windows),
         )
 
+    def _coarse_ilm(self, region: TipRegion, needle: NeedleFit) -> tuple[Array, Array]:
+        """The ILM along the whole slice: each point's place ahead of the tip and below it."""
+        seen = np.isfinite(region.ilm_mm)
+        ahead = region.ahead_mm[seen] - (needle.tip_mm[:2] - region.tip_xy_mm) @ region.heading
+        return ahead, region.ilm_mm[
+            seen
+        ] / self.briefing.calibration.vitreous_index - needle.tip_mm[2]
+
+    def _to_distant_ilm_mm(self, region: TipRegion, needle: NeedleFit) -> float:
+        """From high up, a vessel or a slope beyond the windows can be the nearest part."""
+        ahead, below = self._coarse_ilm(region, needle)
+        return float(np.hypot(ahead, below)[abs(ahead) > _WINDOW_REACH_MM].min(initial=math.inf))
+
     def _ilm_contact(self, region: TipRegion, needle: NeedleFit) -> Array | None:
         """Where the tip's line meets the ILM of the coarse slice, if that is within the scan."""
         tip, direction = needle.tip_mm, needle.direction
-        seen = np.isfinite(region.ilm_mm)
-        ahead = region.ahead_mm[seen] - (tip[:2] - region.tip_xy_mm) @ region.heading
+        ahead, ilm = self._coarse_ilm(region, needle)
         travel = ahead / (direction[:2] @ region.heading)
-        ilm = region.ilm_mm[seen] / self.briefing.calibration.vitreous_index
-        below = tip[2] + travel * direction[2] - ilm
+        below = travel * direction[2] - ilm
         crossed = np.flatnonzero((below > 0) & (travel > 0))
         if len(crossed) == 0:
             return None

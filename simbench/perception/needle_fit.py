@@ -13,6 +13,7 @@ from simbench.perception.locate import TipRegion
 from simbench.perception.windows import Windows
 
 _POINT_SD_MM = 0.002
+_BEFORE_MM, _AFTER_MM = 0.035, 0.055  # around the last sure point, where the end is sought
 _CORE = 0.8  # share of the radius within which a beam meets the needle squarely enough to trust
 
 
@@ -67,17 +68,13 @@ def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> Needl
     if not on_needle.any():
         return None
     pixel_mm = float(np.hypot(*(windows.xy_mm[0, :, 1] - windows.xy_mm[0, :, 0])))
-    end = _find_end(
-        reach,
-        core,
-        presence,
-        1 - np.maximum(windows.presence[:, RPE], windows.presence[:, BM]),
-        reach[on_needle].max(),
-        pixel_mm,
-    )
-    if end is None:
+    shadow = 1 - (windows.presence[:, RPE] + windows.presence[:, BM]) / 2
+    last_mm, scratch = reach[on_needle].max(), np.empty(reach.size)
+    end_mm, end_sd_mm = _find_end(reach, core, presence.copy(), shadow, last_mm, pixel_mm, scratch)
+    if math.isinf(end_sd_mm):
         return None
-    end_mm, line_weights, end_sd_mm = end
+    line_weights = (core * np.exp(-(((reach - end_mm) / (2 * pixel_mm)) ** 2))).sum(1) + 1e-9
+    line_weights /= line_weights.sum()
 
     direction = np.array([*heading * cos_e, sin_e])
     origin = np.array(axis[:3]) + direction * end_mm / cos_e
@@ -85,31 +82,58 @@ def fit_needle(windows: Windows, region: TipRegion, shape: NeedleShape) -> Needl
     time_ns = windows.time_ns[0] + round(line_weights @ (windows.time_ns - windows.time_ns[0]))
     # One line cannot show how far off the needle's crest it runs.
     crest_sd_mm = 0.002 if (on_needle.sum(1) > 1).sum() < 2 else 0.0
+    # Across the B-scans, the end is sampled more coarsely than along them.
+    step = windows.xy_mm[0, :, 1] - windows.xy_mm[0, :, 0]
+    end_sd_mm = math.hypot(
+        end_sd_mm, 0.0025 * (step[0] * heading[1] - step[1] * heading[0]) / pixel_mm
+    )
     depth_sd_mm = math.hypot(end_sd_mm * sin_e / cos_e, 0.5 * scatter / cos_e, crest_sd_mm)
     return NeedleFit(tip, direction, int(time_ns), depth_sd_mm)
 
 
+@kernel
 def _find_end(
-    reach: Array, core: Array, echo: Array, shadow: Array, last_mm: float, pixel_mm: float
-) -> tuple[float, Array, float] | None:
+    reach: Array,
+    core: Array,
+    echo: Array,
+    shadow: Array,
+    last_mm: float,
+    pixel_mm: float,
+    near: Array,
+) -> tuple[float, float]:
     """The reach at which the model covers as many pixels as the network sees covered.
 
     The needle's echo and its shadow on the RPE each show that, and their mean is the better.
-    Returns it with each line's share in it and its SD, or None if the scan stops short of it.
+    Returns it and its SD, which is infinite if the scan stops short of the end.
     """
-    near = core & (reach > last_mm - 0.035) & (reach < last_mm + 0.055)
-    reach_near, seen = reach[near], (echo[near] + shadow[near]) / 2
-    if (reach_near > last_mm + 0.015).sum() < 2:
-        return None
-    trials = last_mm + np.linspace(-0.035, 0.055, 46)
-    covered = np.clip((trials[:, None] - reach_near) / pixel_mm + 0.5, 0, 1).sum(1)
+    count = beyond = 0
+    covered = dispute = 0.0
+    for line in range(reach.shape[0]):
+        for column in range(reach.shape[1]):
+            if core[line, column] and -_BEFORE_MM < reach[line, column] - last_mm < _AFTER_MM:
+                near[count], count = reach[line, column], count + 1
+                beyond += reach[line, column] > last_mm + 0.015
+                covered += (echo[line, column] + shadow[line, column]) / 2
+                dispute += echo[line, column] - shadow[line, column]
+    if beyond < 2:
+        return math.nan, math.inf
     # Between B-scans the count stands still; the end is in the middle of such a stretch.
-    end_mm = float(np.interp(seen.sum() + np.array([-0.25, 0.25]), covered, trials).mean())
-    weights = (near * np.exp(-(((reach - end_mm) / (2 * pixel_mm)) ** 2))).sum(1) + 1e-9
-    density = len(seen) / 0.09
-    doubt = math.hypot(0.15 * math.sqrt(len(seen) / 8), 0.3 * (echo - shadow)[near].sum()) / density
-    gap = np.abs(reach_near - end_mm).min()
-    return end_mm, weights / weights.sum(), math.hypot(doubt, 0.5 * max(gap - pixel_mm / 2, 0))
+    end_mm = 0.0
+    for wanted in (covered - 0.25, covered + 0.25):
+        low, high = last_mm - _BEFORE_MM, last_mm + _AFTER_MM
+        for _ in range(12):
+            middle, total = (low + high) / 2, 0.0
+            for index in range(count):
+                total += min(max((middle - near[index]) / pixel_mm + 0.5, 0.0), 1.0)
+            low, high = (middle, high) if total < wanted else (low, middle)
+        end_mm += (low + high) / 4
+    gap = math.inf
+    for index in range(count):
+        gap = min(gap, abs(near[index] - end_mm))
+    doubt = (
+        math.hypot(0.15 * math.sqrt(count / 8), 0.3 * dispute) * (_BEFORE_MM + _AFTER_MM) / count
+    )
+    return end_mm, math.hypot(doubt, 0.5 * max(gap - pixel_mm / 2, 0.0))
 
 
 @kernel

@@ -82,7 +82,7 @@ def fit_rpe(windows: Windows, needle: NeedleFit) -> RpeFit | None:
     plane = covariance @ (design.T @ targets)
     scatter = math.sqrt(np.mean((height - plane[0] - offsets @ plane[1:]) ** 2))
     sightings = tuple(
-        RpeSighting(int(windows.time_ns[good[k]]), (*feet[good[k]], height[k]))
+        RpeSighting(int(windows.time_ns[good[k]]), np.array([*feet[good[k]], height[k]]))
         for k in np.argsort(windows.time_ns[good])
     )
     depth_sd = math.hypot(math.sqrt(covariance[0, 0]), 0.5 * scatter)

@@ -1,7 +1,6 @@
 """Segments small windows around the tip, and turns what they show into geometric depths."""
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -10,8 +9,16 @@ import numpy as np
 from simbench.api.algorithms import Calibration
 from simbench.api.oct import ILM, IS_OS, NOMINAL_INDEX, OctScan
 from simbench.geometry.vectors import Array
+from simbench.perception.classes import classify
 from simbench.perception.locate import TipRegion
-from simbench.perception.network import AXIAL_MM, LATERAL_MM, ROW_MULTIPLE, find_surfaces
+from simbench.perception.runtime import Network
+from simbench.perception.surfaces import (
+    AXIAL_MM,
+    LATERAL_MM,
+    ROW_MULTIPLE,
+    find_surfaces,
+    gives_cells,
+)
 
 COLUMNS, MOST_LINES = 48, 12
 SURE = 0.5  # the confidence at which a surface counts as seen
@@ -31,7 +38,7 @@ class Windows(NamedTuple):
 
 
 def read_windows(
-    scan: OctScan, region: TipRegion, calibration: Calibration, weights: Path
+    scan: OctScan, region: TipRegion, calibration: Calibration, network: Network
 ) -> Windows | None:
     layout, (_, samples, ascans) = scan.layout, scan.pixels.shape
     near = abs(region.ahead_mm - 0.1) < 0.4
@@ -42,26 +49,36 @@ def read_windows(
 
     width = min(round(COLUMNS * _binning(LATERAL_MM / layout.lateral_spacing_mm)), ascans)
     lefts = np.clip(np.rint(tip_ascans - width / 2), 0, ascans - width).astype(int)
-    height = max(round(samples / _binning(AXIAL_MM / layout.axial_spacing_mm)), 1)
-    kept = _rows_of_interest(
-        region.tip_depth_mm, ilm, rpe, layout.optical_spacing_mm * samples / height, height
-    )
-    images = [
-        cv2.resize(
-            scan.pixels[bscan, :, left : left + width],
-            (COLUMNS, height),
-            interpolation=cv2.INTER_AREA,
-        )[kept]
-        for bscan, left in zip(bscans, lefts, strict=True)
-    ]
-    found = find_surfaces(images, weights)
-    nearest = np.rint(found.row).astype(int).clip(0, len(kept) - 1)
-    row = (kept[nearest] + found.row - nearest + 0.5) * samples / height - 0.5
-    row[found.confidence < SURE] = np.nan
     ascan = lefts[:, None] + (np.arange(COLUMNS) + 0.5) * width / COLUMNS - 0.5
+    if gives_cells(network):
+        height = max(round(samples / _binning(AXIAL_MM / layout.axial_spacing_mm)), 1)
+        row_mm = layout.optical_spacing_mm * samples / height
+        kept = _rows_of_interest(region.tip_depth_mm, ilm, rpe, row_mm, height)
+        strips = (
+            scan.pixels[k, :, left : left + width] for k, left in zip(bscans, lefts, strict=True)
+        )
+        images = [
+            cv2.resize(each, (COLUMNS, height), interpolation=cv2.INTER_AREA)[kept]
+            for each in strips
+        ]
+        found = find_surfaces(images, network)
+        nearest = np.rint(found.row).astype(int).clip(0, len(kept) - 1)
+        row = (kept[nearest] + found.row - nearest + 0.5) * samples / height - 0.5
+        row[found.confidence < SURE] = np.nan
+        presence = found.presence
+    else:
+        # A user's own network gets whole B-scans, which is what it was trained on.
+        columns = np.rint(ascan).astype(int)
+        row = np.array(
+            [
+                classify(network, scan.pixels[k])[:, at]
+                for k, at in zip(bscans, columns, strict=True)
+            ]
+        )
+        presence, ascan = np.isfinite(row).astype(float), columns
     xy = layout.origin_mm[bscans, :, None] + layout.step_mm[bscans, :, None] * ascan[:, None]
     depth = geometric_depth_mm((row + 0.5) * layout.optical_spacing_mm, calibration)
-    return Windows(bscans, layout.line_ns[bscans], ascan, xy, row, depth, found.presence)
+    return Windows(bscans, layout.line_ns[bscans], ascan, xy, row, depth, presence)
 
 
 def _rows_of_interest(

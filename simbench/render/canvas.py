@@ -10,7 +10,7 @@ from simbench.world.retina import BOUNDARIES, TEXTURES
 from simbench.world.surfaces import new_column
 
 RAYS = 4  # per A-scan, so that the needle's edges fall between pixels
-MARGIN = 32  # columns of padding on each side of `intensity`, for the lateral blur
+MARGIN = 32  # columns of padding on each side of a row, for the lateral blur
 
 
 class Line(NamedTuple):
@@ -28,7 +28,8 @@ class Canvas(NamedTuple):
 
     backscatter_steps: Array  # (row, A-scan), from one image height above the image
     attenuation_steps: Array
-    intensity: Array  # (row, MARGIN + A-scan + MARGIN)
+    intensity: Array  # (row, A-scan)
+    lit: Array  # (row, 2): the columns of `intensity` that may not be zero
     backscatter: Array  # (A-scan,) from here on: the state of the sweep
     attenuation: Array
     transmission: Array
@@ -54,6 +55,7 @@ def canvas_for(rows: int, ascans: int, thread: int) -> Canvas:
         backscatter_steps=zeros(2 * rows + 2, padded),
         attenuation_steps=zeros(2 * rows + 2, padded),
         intensity=zeros(rows, padded),
+        lit=np.tile([ascans, 0], (rows, 1)),
         backscatter=zeros(ascans),
         attenuation=zeros(ascans),
         transmission=zeros(ascans),

@@ -7,7 +7,9 @@ import numpy as np
 from simbench.geometry.compiled import kernel
 from simbench.geometry.vectors import Array
 from simbench.render.canvas import MARGIN, Canvas
-from simbench.render.speckle import SPARE_COLUMNS, TABLE_ROWS
+from simbench.render.speckle import LEVELS_PER_OCTAVE, SPARE_COLUMNS, TABLE_ROWS
+
+_LANES = 64
 
 
 class Detector(NamedTuple):
@@ -16,8 +18,8 @@ class Detector(NamedTuple):
     sensitivity: Array  # by row: signal over the noise floor, per unit intensity
     floor_grey: Array  # by row: the grey level of the noise floor
     grey_per_octave: Any  # float32
-    speckle: Array  # log2; correlated over the PSF
-    noise: Array  # log2; independent from one A-scan to the next
+    speckle: Array  # correlated over the PSF
+    noise: Array  # independent from one A-scan to the next
 
 
 @kernel
@@ -42,21 +44,31 @@ def _clear(values: Array) -> None:
 
 
 @kernel
-def _blur_row(canvas: Canvas, detector: Detector, row: int, first: int, last: int) -> None:
-    """Leave one row of the blurred intensity in `canvas.blurred[1]`."""
-    ascans, down = canvas.transmission.shape[0], len(detector.axial_taps) // 2
-    padded, result = canvas.blurred[0], canvas.blurred[1, :ascans]
-    inner = padded[MARGIN : MARGIN + ascans]
+def _blur_row(canvas: Canvas, detector: Detector, row: int) -> tuple[int, int]:
+    """Leave one row of blurred intensity in `canvas.blurred[1]`. Returns the columns it spans."""
+    rows, ascans = canvas.intensity.shape[0], canvas.transmission.shape[0]
+    down, side = len(detector.axial_taps) // 2, len(detector.lateral_taps) // 2
+    sources = range(max(row - down, 0), min(row + down + 1, rows))
+    left, right = ascans, 0
+    for source in sources:
+        left, right = min(left, canvas.lit[source, 0]), max(right, canvas.lit[source, 1])
+    if left >= right:
+        return 0, 0
+    # Whole vectors, with dark columns to spare for the blur to spread into.
+    left, right = max(left - side, 0) & -_LANES, min((right + side + _LANES - 1) & -_LANES, ascans)
+    padded, result = canvas.blurred[0, left:], canvas.blurred[1, left:right]
+    inner = padded[MARGIN : MARGIN + right - left]
     _clear(inner)
-    for source in range(max(row - down, first), min(row + down + 1, last)):
+    for source in sources:
         weight = detector.axial_taps[source - row + down]
-        _accumulate(inner, canvas.intensity[source, MARGIN:], weight)
-    side = len(detector.lateral_taps) // 2
+        _accumulate(inner, canvas.intensity[source, left:], weight)
     for pad in range(side):
-        padded[MARGIN - 1 - pad], padded[MARGIN + ascans + pad] = inner[0], inner[ascans - 1]
+        padded[MARGIN - 1 - pad] = inner[0] if left == 0 else 0
+        padded[MARGIN + len(inner) + pad] = inner[-1] if right == ascans else 0
     _clear(result)
     for tap in range(2 * side + 1):
         _accumulate(result, padded[MARGIN - side + tap :], detector.lateral_taps[tap])
+    return left, right
 
 
 @kernel
@@ -65,29 +77,31 @@ def _grey(level: Any) -> Any:
 
 
 @kernel
-def detect(
-    canvas: Canvas, detector: Detector, seed: int, first: int, last: int, pixels: Array
-) -> None:
-    """Write `pixels` from `canvas.intensity`, lit from row `first` to `last`, and clear that.
+def detect(canvas: Canvas, detector: Detector, seed: int, pixels: Array) -> None:
+    """Write `pixels` from `canvas.intensity`, and clear that.
 
     Signal and noise are both circular Gaussian fields, so a pixel is exponential about the sum
     of their means. It takes the grain of whichever is the stronger.
     """
-    reach, gain, one = len(detector.axial_taps) // 2, detector.grey_per_octave, np.float32(1)
+    gain, one = detector.grey_per_octave, np.float32(1)
+    per_level = gain / np.float32(LEVELS_PER_OCTAVE)
     down, side = seed % TABLE_ROWS, seed // TABLE_ROWS % SPARE_COLUMNS
     for row in range(pixels.shape[0]):
         out, floor = pixels[row], detector.floor_grey[row]
         noise = detector.noise[(row + down) % TABLE_ROWS, side:]
-        if first - reach <= row < last + reach:
-            _blur_row(canvas, detector, row, first, last)
-            mean, sensitivity = canvas.blurred[1], detector.sensitivity[row]
-            speckle = detector.speckle[(row + down) % TABLE_ROWS, side:]
-            for ascan in range(out.shape[0]):
-                signal, coarse, fine = mean[ascan] * sensitivity, speckle[ascan], noise[ascan]
-                grain = coarse if signal > one else fine
-                out[ascan] = _grey(floor + gain * (fast_log2(one + signal) + grain))
-        else:
-            for ascan in range(out.shape[0]):
-                out[ascan] = _grey(floor + gain * noise[ascan])
-    for row in range(first, last):
-        _clear(canvas.intensity[row])
+        left, right = _blur_row(canvas, detector, row)
+        if right - left < len(out):
+            for ascan in range(len(out)):
+                out[ascan] = _grey(floor + per_level * np.float32(noise[ascan]))
+        out, noise, mean = out[left:right], noise[left:], canvas.blurred[1, left:]
+        speckle = detector.speckle[(row + down) % TABLE_ROWS, side + left :]
+        sensitivity = detector.sensitivity[row]
+        for ascan in range(len(out)):
+            signal, coarse, fine = mean[ascan] * sensitivity, speckle[ascan], noise[ascan]
+            grain = coarse if signal > one else fine
+            out[ascan] = _grey(
+                floor + gain * fast_log2(one + signal) + per_level * np.float32(grain)
+            )
+    for row in range(pixels.shape[0]):
+        _clear(canvas.intensity[row, canvas.lit[row, 0] : canvas.lit[row, 1]])
+        canvas.lit[row, 0], canvas.lit[row, 1] = pixels.shape[1], 0

@@ -4,6 +4,7 @@ import functools
 import math
 import threading
 
+import cv2
 import numpy as np
 
 from simbench.api.oct import SURFACES
@@ -48,9 +49,11 @@ def render_oct(
         canvas = canvas_for(scanner.samples, scanner.ascans, threading.get_ident())
         x, y, step_x, step_y = places[index]
         line = Line(x, y, step_x, step_y, scanner.optical_spacing_mm)
-        first, last = _illuminate(retina, states, index, needle, line, canvas, labels[index])
-        first, last = add_needle(canvas, glint, seeds[index], first, last)
-        detect(canvas, detector, seeds[index], first, last, pixels[index])
+        _illuminate(retina, states, index, needle, line, canvas, labels[index])
+        add_needle(canvas, glint, seeds[index])
+        detect(canvas, detector, seeds[index], pixels[index])
+        if scanner.display == "fourth-root":
+            cv2.LUT(pixels[index], _fourth_root(scanner), pixels[index])
 
     share_out(render_line, len(states))
     return pixels, labels
@@ -65,11 +68,11 @@ def _illuminate(
     line: Line,
     canvas: Canvas,
     labels: Array,
-) -> tuple[int, int]:
+) -> None:
     state = states[index]
     placed = place(needle, load(state.tip_mm), load(state.direction))
     first, last = describe_ascans(retina, state, placed, line, canvas, labels)
-    return sweep(canvas, first, last)
+    sweep(canvas, first, last)
 
 
 @functools.lru_cache(maxsize=16)
@@ -100,6 +103,14 @@ def optics(scanner: Scanner, lateral_um: float) -> tuple[Detector, Glint]:
         10 ** (-scanner.mirror_loss_db / 10),
     )
     return detector, glint
+
+
+@functools.lru_cache(maxsize=16)
+def _fourth_root(scanner: Scanner) -> Array:
+    """From log levels to the fourth root of the intensity above the noise, white at the RPE's."""
+    intensity = 10 ** ((scanner.black_db + np.arange(256) * scanner.range_db / 255) / 10)
+    level = (np.maximum(intensity - 1, 0) / 10 ** ((scanner.snr_db - 2) / 10)) ** 0.25
+    return np.rint(255 * level.clip(0, 1)).astype(np.uint8)
 
 
 def _grain(sigma_px: float) -> float:

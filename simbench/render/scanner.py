@@ -1,5 +1,7 @@
 """Scanner profiles: timing, sampling, optics and display."""
 
+from typing import Any, Literal
+
 from simbench.api.oct import NOMINAL_INDEX
 from simbench.api.settings import Settings, between
 
@@ -22,6 +24,7 @@ class Scanner(Settings):
     mirror_loss_db: float = between(0, 40, 9.0, "of the mirror image, which is out of focus")
     black_db: float = between(-40, 20, -12.0, "against the noise floor")
     range_db: float = between(10, 100, 56.0, "from black to white")
+    display: Literal["log", "fourth-root"] = "log"
 
     @property
     def optical_spacing_mm(self) -> float:
@@ -32,7 +35,7 @@ class Scanner(Settings):
         return round(1e9 * self.averages * self.ascans / self.ascan_rate_hz)
 
 
-PROFILES: dict[str, dict[str, float]] = {
+PROFILES: dict[str, dict[str, Any]] = {
     "rescan": {"ascan_rate_hz": 27_000, "ascans": 512, "samples": 1024, "depth_mm": 2.0},
     "4d": {"ascan_rate_hz": 15 * 128 * 512, "ascans": 512, "samples": 1024, "depth_mm": 2.0},
     "leica": {
@@ -42,6 +45,17 @@ PROFILES: dict[str, dict[str, float]] = {
         "depth_mm": 3.379,
         "noise_fall_db_per_mm": 2.5,
         "black_db": -20.0,
+    },
+    "spectralis": {
+        "ascan_rate_hz": 40_000,
+        "ascans": 512,
+        "samples": 496,
+        "cube_lines": 49,
+        "depth_mm": 1.92,
+        "axial_resolution_um": 7.0,
+        "rolloff_db_per_mm": 2.0,
+        "averages": 10,
+        "display": "fourth-root",
     },
 }
 QUALITIES: dict[str, dict[str, float]] = {

@@ -10,6 +10,7 @@ from simbench.geometry.vectors import Array
 
 TABLE_ROWS = 1024
 SPARE_COLUMNS = 256
+LEVELS_PER_OCTAVE = 12  # a quarter of a decibel each; as bytes, the tables stay in the cache
 
 
 def gaussian_taps(sigma_px: float) -> Array:
@@ -19,7 +20,7 @@ def gaussian_taps(sigma_px: float) -> Array:
 
 @functools.lru_cache(maxsize=128)
 def speckle_table(ascans: int, axial_px: float, lateral_px: float, averages: int) -> Array:
-    """log2 of unit-mean speckle, for an intensity PSF with these SDs. Rows wrap around.
+    """Log levels of unit-mean speckle, for an intensity PSF with these SDs. Rows wrap around.
 
     A circular Gaussian field is filtered by the amplitude PSF, so one frame's intensity is
     exponential, and the mean of several is gamma distributed.
@@ -32,4 +33,5 @@ def speckle_table(ascans: int, axial_px: float, lateral_px: float, averages: int
     filtered = cv2.sepFilter2D(padded, -1, lateral, axial)[down:-down, side:-side]
     frame = filtered[..., 0] ** 2 + filtered[..., 1] ** 2
     total = sum(np.roll(frame, (31 * k, 17 * k), (0, 1)) for k in range(1, averages)) + frame
-    return np.log2(np.maximum(total / total.mean(), 1e-9), dtype=np.float32)
+    octaves = np.log2(np.maximum(total / total.mean(), 1e-9))
+    return np.rint(octaves * LEVELS_PER_OCTAVE).clip(-128, 127).astype(np.int8)

@@ -21,7 +21,7 @@ def add_vitreous_clutter(image: Array, ilm_rows: Array, rng: np.random.Generator
         axes = (int(rng.integers(0, 3)), int(rng.integers(1, 5)))
         cv2.ellipse(glow, centre, axes, 0, 0, 360, (rng.uniform(10, 60),), -1)
     if rng.uniform() < 0.4:
-        gap = np.abs(np.linspace(*rng.uniform(-10, 80, 2), columns)) + 3
+        gap = np.abs(np.linspace(rng.uniform(-10, 80), rng.uniform(-10, 80), columns)) + 3
         face = np.column_stack([np.arange(columns), ceiling - gap]).astype(np.int32)
         cv2.polylines(glow, [face], False, (rng.uniform(6, 30),), int(rng.integers(1, 4)))
     haze = cv2.resize(rng.uniform(-8, 14, (8, 3)).astype(np.float32), (columns, rows))

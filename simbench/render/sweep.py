@@ -3,7 +3,7 @@
 import numpy as np
 
 from simbench.geometry.compiled import kernel
-from simbench.render.canvas import MARGIN, Canvas
+from simbench.render.canvas import Canvas
 
 _FOLDED_SHARE = 0.5  # of the light from tissue above zero delay, which appears upside down
 
@@ -24,7 +24,9 @@ def _descend(canvas: Canvas, row: int) -> None:
         attenuation[ascan], dark[ascan] = loss, zero
         light[ascan] = max(light[ascan] / (one + loss + half * loss * loss), np.float32(1e-12))
     shadow, past, lit = canvas.shadow_row, canvas.light_past_needle, canvas.light_at_needle
-    out, here = canvas.intensity[row if row >= 0 else -1 - row, MARGIN:], np.float32(row)
+    shown = row if row >= 0 else -1 - row
+    out, here = canvas.intensity[shown], np.float32(row)
+    canvas.lit[shown, 0], canvas.lit[shown, 1] = 0, ascans
     share = one if row >= 0 else np.float32(_FOLDED_SHARE)
     for ascan in range(ascans):
         above, arriving, kept, passing = here < shadow[ascan], light[ascan], lit[ascan], past[ascan]
@@ -33,8 +35,8 @@ def _descend(canvas: Canvas, row: int) -> None:
 
 
 @kernel
-def sweep(canvas: Canvas, first: int, last: int) -> tuple[int, int]:
-    """Turn the steps into `canvas.intensity`, and clear them. Returns the rows that are lit."""
+def sweep(canvas: Canvas, first: int, last: int) -> None:
+    """Turn the steps into `canvas.intensity`, and clear them."""
     for ascan in range(canvas.transmission.shape[0]):
         canvas.backscatter[ascan] = canvas.attenuation[ascan] = 0
         canvas.light_at_needle[ascan] = canvas.transmission[ascan]
@@ -43,4 +45,3 @@ def sweep(canvas: Canvas, first: int, last: int) -> tuple[int, int]:
     for row in range(2 * canvas.intensity.shape[0], canvas.backscatter_steps.shape[0]):
         for ascan in range(canvas.transmission.shape[0]):
             canvas.backscatter_steps[row, ascan] = canvas.attenuation_steps[row, ascan] = 0
-    return max(first, 0), max(last, -first)

@@ -12,14 +12,15 @@ import numpy as np
 
 from simbench.api.messages import Trace
 from simbench.bench import record
-from simbench.bench.metrics import METRICS
 from simbench.bench.result import Result
 from simbench.report.terminal import headline, number
 
 _MOST_FRAMES, _PLOTTED_S = 150, 30.0
 
 
-def write_html(result: Result, record_path: Path, path: Path, about: str = "") -> None:
+def write_html(
+    result: Result, record_path: Path, path: Path, about: str, meanings: dict[str, str]
+) -> None:
     loader = jinja2.PackageLoader("simbench.report", "page")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
@@ -30,7 +31,7 @@ def write_html(result: Result, record_path: Path, path: Path, about: str = "") -
         result=result,
         headline=headline(result),
         about=about,
-        meanings=METRICS,
+        meanings=meanings,
         data=_timeline(result, record_path),
         plotly=plotly.read_text(encoding="utf-8"),
     )
@@ -40,11 +41,13 @@ def write_html(result: Result, record_path: Path, path: Path, about: str = "") -
 def _timeline(result: Result, record_path: Path) -> dict[str, Any]:
     """A long run is thinned as it is read, so the page's size has a bound."""
     stride = max(math.ceil(result.simulated_s / _PLOTTED_S), 1)
-    frame_gap_s = result.simulated_s / _MOST_FRAMES
+    # Outside a closed loop, B-scans are logged a second apart.
+    bscans = result.settings.get("task.eyes", 0) * result.settings.get("task.bscans_per_eye", 0)
+    frame_gap_s = (bscans or result.simulated_s) / _MOST_FRAMES
     series: dict[str, list[Any]] = defaultdict(list)
     frames: list[dict[str, Any]] = []
     counts: dict[str, int] = defaultdict(int)
-    overlay, phase = None, ""
+    overlay, phase, next_frame_s = None, "", 0.0
     topics = (
         record.TRUTH,
         record.ESTIMATE,
@@ -70,10 +73,12 @@ def _timeline(result: Result, record_path: Path) -> dict[str, Any]:
             phase = content.command.phase
         elif topic == record.OVERLAY:
             overlay = content
-        elif topic == record.PICTURE and overlay is not None:
-            if not frames or overlay.capture_ns / 1e9 >= frames[-1]["time_s"] + frame_gap_s:
-                frames.append(_frame(overlay, content, phase))
-    task = {name: result.settings[f"task.{name}"] for name in ("target_above_rpe_um", "zone_um")}
+        elif topic == record.PICTURE and overlay and overlay.capture_ns / 1e9 >= next_frame_s:
+            frames.append(_frame(overlay, content, phase))
+            next_frame_s = overlay.capture_ns / 1e9 + frame_gap_s
+    task = {
+        name: result.settings.get(f"task.{name}") for name in ("target_above_rpe_um", "zone_um")
+    }
     return {"series": series, "frames": frames, "duration_s": result.simulated_s, **task}
 
 
@@ -104,7 +109,8 @@ def _frame(overlay: record.Overlay, jpeg: bytes, phase: str) -> dict[str, Any]:
         "state": "no estimate" if estimate is None else estimate.reason or estimate.state,
         "picture": "data:image/jpeg;base64," + base64.b64encode(jpeg).decode(),
         "size_mm": [overlay.shape[1] * lateral_mm, overlay.shape[0] * axial_mm],
-        "tip_mm": [overlay.tip[0] * lateral_mm, overlay.tip[1] * axial_mm],
+        "tip_mm": overlay.tip_mm,
+        "caption": overlay.caption,
         "truth": curves(overlay.truth),
         "estimate": curves(estimate.trace if estimate else None),
         "true_um": micrometres(*overlay.true_distances_mm),

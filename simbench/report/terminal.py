@@ -12,7 +12,9 @@ _STYLES = {"pass": "green", "fail": "red", "error": "red", "inconclusive": "yell
 def number(value: float | None, signed: bool = False) -> str:
     if value is None:
         return "none"
-    return format(value, ("+" if signed else "") + (".0f" if abs(value) >= 100 else ".3g"))
+    return format(
+        value, ("+" if signed and value else "") + (".0f" if abs(value) >= 100 else ".3g")
+    )
 
 
 def headline(result: Result) -> str:
@@ -23,7 +25,8 @@ def scorecard(result: Result) -> RenderableType:
     style = _STYLES[result.verdict] if result.qualified or result.verdict != "pass" else "yellow"
     title = Text.assemble(
         (headline(result), f"bold {style}"),
-        f"  {result.scenario}, seed {result.seed}: {result.outcome} after {result.simulated_s:.1f} s",
+        f"  {result.scenario}, seed {result.seed}: {result.outcome}",
+        f" after {result.simulated_s:.1f} s" if result.simulated_s else "",
     )
     table = Table(box=None, pad_edge=False)
     for name in ("metric", "value", "limit", "margin", ""):
@@ -45,7 +48,9 @@ def scorecard(result: Result) -> RenderableType:
         "rpe_distance_error_um",
         "answered_fraction",
         "latency_p50_ms",
+        "dice_diseased",
+        "perception_ms",
     ):
-        if name not in limited:
+        if name not in limited and name in result.metrics:
             table.add_row(name, number(result.metrics[name]))
     return Group(title, table, *(Text(line) for line in reasons + result.notes))

@@ -23,7 +23,7 @@ class OctSettings(Scanner):
     """A profile and a quality give each scanner value that is not set."""
 
     driver: Literal["sim"]
-    profile: Literal["rescan", "4d", "leica"]
+    profile: Literal["rescan", "4d", "leica", "spectralis"]
     quality: Literal["high", "low"]
     pattern: Pattern
     width_mm: float = between(0.2, 10, about="of each B-scan")

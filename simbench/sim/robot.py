@@ -34,7 +34,7 @@ class InjectorSettings(Settings):
 
 
 class SimulatedRobot:
-    """Its frame is at its remote centre, with z up and a random yaw, as unlike `oct` as a real one."""
+    """Its frame is at its remote centre, with z up and a random yaw, unlike the `oct` frame."""
 
     def __init__(
         self, settings: RobotSettings, world: InjectionWorld, clock: Clock, rng: np.random.Generator

@@ -9,7 +9,7 @@ from pathlib import Path
 from simbench.api.errors import InputError, unknown_name
 from simbench.bench.result import versions
 from simbench.geometry.threads import thread_count
-from simbench.tools.benchmarks import episodes, real, speed
+from simbench.tools.benchmarks import cubes, episodes, layers, real, speed
 from simbench.tools.benchmarks.figure import Figure, Progress
 from simbench.tools.folders import claim_folder
 
@@ -27,6 +27,8 @@ def benchmark(
     parts: dict[str, Callable[[], Iterable[Figure]]] = {
         "speed": lambda: speed.measure(progress),
         "real": lambda: real.measure(Path(data) if data else None),
+        "cubes": lambda: cubes.measure(2 * seeds, progress),
+        "layers": lambda: layers.measure(progress),
         "episodes": lambda: episodes.measure(seeds, progress),
     }
     for name in only or ():

@@ -11,6 +11,7 @@ from simbench.bench.catalog import bundled
 from simbench.bench.plan import Plan, make_plan
 from simbench.bench.plugins import BUNDLED, find_class, plugin_names
 from simbench.bench.scenario import Scenario
+from simbench.formats.toml import flatten
 
 _UNITS = {
     "_mn_per_mm": "mN/mm", "_db_per_mm": "dB/mm", "_per_mm": "/mm", "_per_s": "/s",
@@ -53,7 +54,8 @@ def show(scenario: str | Path | Scenario, **options: Any) -> tuple[Plan, list[Se
     """A scenario resolved with `run`'s options, and every setting that `--set` can change."""
     plan = make_plan(scenario, **options)
     groups = plan.groups().items()
-    return plan, [row for prefix, group in groups for row in _rows(group, prefix, plan.ranges)]
+    ranges = {name: value for name, value in flatten(plan.trees) if isinstance(value, list)}
+    return plan, [row for prefix, group in groups for row in _rows(group, prefix, ranges)]
 
 
 def _rows(group: Settings, prefix: str, ranges: dict[str, Any]) -> Iterator[Setting]:

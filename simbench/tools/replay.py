@@ -62,6 +62,8 @@ def replay(
     """Replay the controller, and the pipeline too if the record holds the images."""
     path = Path(folder) / record.FILE_NAME if Path(folder).is_dir() else Path(folder)
     header = record.read_header(path)
+    if header.briefing is None:
+        raise InputError(f"{path}: {header.scenario} has no closed loop to replay.")
     changes = split_groups(nest(settings or {}), ("perception", "controller"))
     if (perception or changes["perception"]) and not header.full:
         raise InputError(f"{path} has no raw images. Run again with --record full.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from simbench.api.errors import InputError, unknown_name
+from simbench.bench.metrics import METRICS
 from simbench.bench.plan import Plan, make_plan
 from simbench.bench.record import FILE_NAME
 from simbench.bench.result import Result
@@ -56,11 +57,17 @@ def run(
     folder = claim_folder(out, overwrite, _FILES)
     if record == "full":
         _check_room(plan, folder)
-    result = run_plan(plan, folder / FILE_NAME, full=record == "full")
+    try:
+        result = run_plan(plan, folder / FILE_NAME, full=record == "full")
+    except InputError:
+        (folder / FILE_NAME).unlink(missing_ok=True)  # refused, so the folder can be used again
+        raise
     text = json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False)
     (folder / "result.json").write_text(text + "\n", encoding="utf-8")
     write_junit(result, folder / "junit.xml", allow_unqualified)
-    write_html(result, folder / FILE_NAME, folder / "report.html", plan.about)
+    write_html(
+        result, folder / FILE_NAME, folder / "report.html", plan.about, METRICS[type(plan.task)]
+    )
     return result
 
 

@@ -1,14 +1,23 @@
 """`simbench segment`"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from simbench.api.errors import InputError
-from simbench.formats.images import draw_surfaces, read_bscan, write_png, write_surfaces
-from simbench.perception.network import SHIPPED_WEIGHTS, load_network
-from simbench.perception.segment import check_spacing, segment_bscan
+import numpy as np
+
+from simbench.api.errors import InputError, PluginError
+from simbench.api.oct import BM, ILM, SURFACES
+from simbench.bench.plugins import load_plugin
+from simbench.formats.images import draw_surfaces, write_png, write_surfaces, write_thickness
+from simbench.formats.oct_files import read_oct
+from simbench.formats.toml import nest, split_groups
+from simbench.formats.volume import OctVolume, check_spacing, to_grey
+from simbench.geometry.threads import share_out
+from simbench.geometry.vectors import Array
 from simbench.tools.folders import claim_folder
+
+Spacing = tuple[float, float] | None
 
 
 class Segmented(NamedTuple):
@@ -16,34 +25,131 @@ class Segmented(NamedTuple):
     refused: list[str]  # a message for each file that could not be read
 
 
+class Segmenting:
+    """A segmenter, loaded by name and guarded."""
+
+    def __init__(self, perception: str | type, settings: Mapping[str, Any] | None) -> None:
+        values = split_groups(nest(settings or {}), ("perception",))["perception"]
+        self._plugin = load_plugin("segmenter", perception, values)
+        self._segmenter = self._plugin.make(None)
+
+    def __call__(self, image: Array, spacing_um: Spacing) -> Array:
+        with self._plugin.guard():
+            rows = np.asarray(self._segmenter.segment(image, spacing_um), float)
+            if rows.shape != (len(SURFACES), image.shape[1]):
+                raise PluginError(
+                    f"segment must return an array of {(len(SURFACES), image.shape[1])}."
+                )
+        return rows
+
+    def each(self, work: Callable[[int], None], count: int) -> None:
+        """On all threads, if the segmenter says that it can take that."""
+        if self._segmenter.thread_safe:
+            share_out(work, count)
+        else:
+            for index in range(count):
+                work(index)
+
+
+def segment_array(
+    pixels: Array,
+    spacing_um: Spacing = None,
+    *,
+    perception: str | type = "fast",
+    settings: Mapping[str, Any] | None = None,
+) -> Array:
+    """The rows (surface, A-scan) of `SURFACES` in a B-scan, or a stack of them for a volume."""
+    check_spacing(spacing_um)
+    if np.ndim(pixels) not in (2, 3):
+        raise InputError(f"pixels must be a B-scan or a volume, got the shape {np.shape(pixels)}.")
+    segmenting, grey = (
+        Segmenting(perception, settings),
+        to_grey(np.array(pixels, ndmin=3, copy=None)),
+    )
+    rows = np.empty((len(grey), len(SURFACES), grey.shape[2]))
+
+    def segment_one(index: int) -> None:
+        rows[index] = segmenting(grey[index], spacing_um)
+
+    segmenting.each(segment_one, len(grey))
+    return rows if np.ndim(pixels) == 3 else rows[0]
+
+
 def segment(
     files: Sequence[str | Path],
     out: str | Path,
     *,
-    spacing_um: tuple[float, float] | None = None,
-    weights: str | Path | None = None,
+    spacing_um: Spacing = None,
+    shape: Sequence[int] | None = None,
+    perception: str | type = "fast",
+    settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
+    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
 ) -> Segmented:
     """Write STEM.csv and an overlay STEM.png for each B-scan. A bad file stops no others."""
     check_spacing(spacing_um)
-    network = Path(weights or SHIPPED_WEIGHTS)
-    load_network(network)
-    by_stem: dict[str, Path] = {}
-    for path in map(Path, files):
-        other = by_stem.setdefault(path.stem.lower(), path)
-        if other.resolve() != path.resolve():
-            raise InputError(f"{other} and {path} would write the same files. Segment them apart.")
-        if path.resolve().parent == Path(out).resolve():
+    segmenting = Segmenting(perception, settings)
+    paths = list({Path(file).resolve(): Path(file) for file in files}.values())
+    for path in paths:
+        if Path(out).resolve() == (path.resolve() if path.is_dir() else path.resolve().parent):
             raise InputError(f"{path} is in --out, where an overlay could replace it.")
     folder, done = claim_folder(out, overwrite), Segmented([], [])
-    for path in by_stem.values():
+    taken: dict[str, Path] = {}
+    for number, path in enumerate(paths):
+        progress("files", number, len(paths))
         try:
-            image = read_bscan(path)
+            volume = read_oct(path, shape)
+            stem = path.resolve().name if path.is_dir() else path.stem
+            count = len(volume.bscans)
+            stems = (
+                [f"{stem}_{k:03}" for k in range(count)] if count > 1 or path.is_dir() else [stem]
+            )
+            clash = next((taken[each.lower()] for each in stems if each.lower() in taken), None)
+            if clash:
+                raise InputError(f"{path}: its results would replace those of {clash}. Rename one.")
+            spacing = spacing_um or volume.spacing_um
+            _check_stated(path, spacing)
         except InputError as error:
             done.refused.append(str(error))
             continue
-        rows = segment_bscan(image, spacing_um, network)
-        write_surfaces(folder / f"{path.stem}.csv", rows)
-        write_png(folder / f"{path.stem}.png", draw_surfaces(image, rows))
-        done.tables.append(folder / f"{path.stem}.csv")
+        taken |= {each.lower(): path for each in stems}
+        _write_volume(segmenting, volume, spacing, folder, stem, stems)
+        done.tables.extend(folder / f"{each}.csv" for each in stems)
     return done
+
+
+def _check_stated(path: Path, spacing_um: Spacing) -> None:
+    try:
+        check_spacing(spacing_um)
+    except InputError as error:
+        raise InputError(f"{path}: {error} Override it with --spacing-um.") from None
+
+
+def _write_volume(
+    segmenting: Segmenting,
+    volume: OctVolume,
+    spacing_um: Spacing,
+    folder: Path,
+    stem: str,
+    stems: list[str],
+) -> None:
+    thickness: dict[int, Array] = {}
+
+    def write_one(index: int) -> None:
+        image = volume.bscans[index]
+        rows = segmenting(image, spacing_um)
+        write_surfaces(folder / f"{stems[index]}.csv", rows)
+        write_png(folder / f"{stems[index]}.png", draw_surfaces(image, rows))
+        thickness[index] = rows[BM] - rows[ILM]
+
+    segmenting.each(write_one, len(stems))
+    if volume.sources:
+        lines = (f"{name}\t{source}\n" for name, source in zip(stems, volume.sources, strict=True))
+        (folder / f"{stem}_sources.txt").write_text(
+            "".join(lines), encoding="utf-8", errors="replace"
+        )
+    if len(stems) > 1 and len({len(each) for each in thickness.values()}) == 1:
+        (folder / "thickness").mkdir(exist_ok=True)
+        rows = np.array([thickness[index] for index in range(len(stems))])
+        scale, unit = (spacing_um[0], "um") if spacing_um else (1.0, "px")
+        write_thickness(folder / "thickness", f"{stem}_{unit}", rows * scale)

@@ -1,37 +1,61 @@
 """`simbench train`"""
 
-import importlib.util
 from collections.abc import Callable
 from pathlib import Path
 
-from simbench.api.errors import InputError
+from simbench.api.errors import InputError, require_extra, unknown_name
 from simbench.bench.plan import check_seed
+from simbench.formats.volume import check_spacing
 from simbench.tools.folders import claim_folder
-
-SHIPPED_STEPS = 12_000
-
-
-def require_extra(extra: str, *modules: str) -> None:
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            raise InputError(f'this needs {module}. In the checkout, run: pip install ".[{extra}]"')
 
 
 def train_network(
+    network: str,
     out: str | Path,
     *,
-    steps: int = SHIPPED_STEPS,
+    steps: int | None = None,
     seed: int = 0,
-    on_step: Callable[[int, dict[str, float]], None] = lambda step, errors: None,
+    full_size: bool = False,
+    start: str | Path | None = None,
+    data: str | Path | None = None,
+    spacing_um: tuple[float, float] | None = None,
+    device: str = "cpu",
+    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
 ) -> Path:
-    """Train the surface network on rendered scenes, and return its ONNX file.
+    """Train a network on rendered scans, or fine-tune it on `data`, and return its ONNX file.
 
-    A checkpoint in `out` is resumed. `on_step` gets the steps done and the errors in rows.
+    A checkpoint in `out` is resumed. `start` is an ONNX file with the first weights.
     """
     check_seed(seed)
-    if not 1 <= steps <= 10_000_000:
+    check_spacing(spacing_um)
+    if steps is not None and not 1 <= steps <= 10_000_000:
         raise InputError(f"steps must be 1 to 10,000,000, got {steps}.")
+    if device not in ("cpu", "cuda"):
+        raise unknown_name("device", device, ("cpu", "cuda"))
     require_extra("train", "torch", "onnx", "onnxscript")
-    from simbench.train.fit import CHECKPOINT, fit
+    import torch
 
-    return fit(claim_folder(out, overwrite=(Path(out) / CHECKPOINT).exists()), steps, seed, on_step)
+    from simbench.train.fit import CHECKPOINT, fit
+    from simbench.train.recipes import recipe_for
+
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device cuda is not available: torch finds no GPU, or is a CPU build.")
+    recipe = recipe_for(
+        network, full_size, Path(start) if start else None, Path(data) if data else None, spacing_um
+    )
+    total = steps or recipe.steps
+    plan = {
+        "network": network,
+        "steps": total,
+        "seed": seed,
+        "device": device,
+        "full_size": full_size,
+    }
+    plan["data"] = str(Path(data).resolve()) if data else None
+    folder = claim_folder(out, overwrite=(Path(out) / CHECKPOINT).exists())
+    return fit(
+        recipe,
+        plan,
+        folder / f"{network}.onnx",
+        lambda step, loss: progress(f"loss {loss:.3f}", step, total),
+    )

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from simbench.api.errors import InputError
+from simbench.api.errors import InputError, PluginError
 from simbench.geometry.vectors import Array
 from simbench.train.onnx_files import export, load_weights
 from simbench.train.schedules import Schedule
@@ -26,7 +26,8 @@ class Recipe:
     loss: Callable[..., Tensor]  # of the model's output and the labels
     schedule: type[Schedule]
     rate: float
-    multiples: tuple[int, int]  # of the rows and columns that the model takes
+    steps: int
+    multiples: tuple[int, int] = (32, 32)  # of the rows and columns that the model takes
     channels: int = 1
     start: Path | None = None  # an ONNX file with the first weights
 
@@ -57,7 +58,7 @@ def fit(
         images = images.float().view(len(images), recipe.channels, *images.shape[-2:])
         with torch.autocast(device, torch.bfloat16, enabled=half):
             output = model(images)
-        return recipe.loss(output.float(), *labels)
+        return recipe.loss(output.float(), *schedule.targets(images, labels))
 
     held_out: list[Sequence[Array]] = []
 
@@ -75,6 +76,8 @@ def fit(
         model.train()
         schedule.prepare(step)
         loss = loss_of(batch)
+        if not loss.isfinite():
+            raise PluginError(f"training diverged at step {step}: the loss is not finite.")
         model.zero_grad()
         loss.backward()
         schedule.update()
@@ -90,7 +93,7 @@ def fit(
 
 
 def _save(checkpoint: Path, plan: dict[str, Any], done: int, schedule: Schedule) -> None:
-    states = [part.state_dict() for part in (schedule.model, *schedule.optimisers)]
+    states = [part.state_dict() for part in schedule.parts()]
     partial = checkpoint.with_suffix(".partial")
     torch.save({"plan": plan, "done": done, "states": states, "memory": schedule.memory}, partial)
     partial.replace(checkpoint)
@@ -104,7 +107,7 @@ def _resume(checkpoint: Path, plan: dict[str, Any], schedule: Schedule) -> int:
                 f"{checkpoint} was made with {name} {value}, not {plan.get(name)}. "
                 "Repeat its options, or choose another --out."
             )
-    for part, state in zip((schedule.model, *schedule.optimisers), saved["states"], strict=True):
+    for part, state in zip(schedule.parts(), saved["states"], strict=True):
         part.load_state_dict(state)
     schedule.memory = saved["memory"]
     return int(saved["done"])

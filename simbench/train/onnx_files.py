@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -43,8 +44,10 @@ def export(model: nn.Module, path: Path, channels: int, multiples: tuple[int, in
         if node.op_type.startswith("Conv") and node.input[-1] not in stored:
             del node.input[2:]
     remove_unused_nodes(proto)
+    graph = proto.graph  # replaced by that call
     del graph.value_info[:]
-    for part in (proto, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [proto, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         del part.metadata_props[:]  # stack traces, which hold this machine's paths
     for tensor in graph.initializer:
         if len(tensor.dims) == 4:

@@ -13,7 +13,7 @@ from simbench.formats.toml import merge, sample
 from simbench.geometry.needle import NeedleShape
 from simbench.geometry.transforms import heading
 from simbench.geometry.vectors import Array
-from simbench.perception.network import AXIAL_MM, LATERAL_MM
+from simbench.perception.surfaces import AXIAL_MM, LATERAL_MM
 from simbench.render import styles
 from simbench.render.oct import render_oct
 from simbench.render.scanner import Scanner
@@ -37,6 +37,17 @@ class Mix(NamedTuple):
     batches_per_new_eye: int = 4
 
 
+GENERAL = Mix(
+    {
+        (128, 48, False): 0.2,
+        (160, 96, False): 0.25,
+        (256, 64, False): 0.24,
+        (384, 48, False): 0.19,
+        (128, 64, True): 0.12,
+    },
+    {"human-macula": 0.62, "porcine-retina": 0.38},
+    diagnostic=0.62,
+)
 SURGERY = Mix(
     {(128, 48, False): 0.25, (224, 48, False): 0.45, (288, 48, False): 0.08, (128, 64, True): 0.22},
     {"human-macula": 0.4, "porcine-retina": 0.5, "diseased-macula": 0.1},
@@ -126,7 +137,27 @@ def batches(mix: Mix, rng: np.random.Generator) -> Iterator[Batch]:
                     for k in rng.integers(len(eyes), size=mix.pixels_per_batch // (rows * columns))
                 )
             ]
-            yield Batch(*(np.stack(part) for part in zip(*scenes, strict=True)))
+            yield Batch(
+                *(np.stack(part) for part in zip(*(scene for scene, _ in scenes), strict=True))
+            )
+
+
+def whole_bscans(
+    diagnostic: bool, rng: np.random.Generator
+) -> Iterator[tuple[Array, Array, Array]]:
+    """Images of 496 x 384, with their rows (NaN where not seen) and their spacing in µm."""
+    names = (
+        ["human-macula", *["diseased-macula"] * 3]
+        if diagnostic
+        else ["human-macula", "porcine-retina"]
+    )
+    while True:
+        eye = _random_eye(str(rng.choice(names)), rng)
+        for _ in range(2):
+            (image, rows, coverage), pixel_mm = _scene(
+                eye, _View(496, 384, False, diagnostic, not diagnostic), rng
+            )
+            yield image, np.where(coverage >= 0.5, rows, np.nan), 1000 * pixel_mm
 
 
 def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
@@ -178,14 +209,14 @@ def _vary_human(values: dict[str, Any], rng: np.random.Generator) -> None:
         values["layers"]["rpe_apical"]["attenuation_per_mm"] *= rng.uniform(0.2, 1)
 
 
-def _random_needle(rng: np.random.Generator) -> NeedleShape:
+def random_needle(rng: np.random.Generator) -> NeedleShape:
     radius = 0.05 if rng.uniform() < 0.6 else _log_uniform(rng, 0.035, 0.25)
     apex_side = 1.0 if rng.uniform() < 0.8 else -1.0
     bevel = math.radians(rng.uniform(15, 45))
     return NeedleShape(radius, bevel, apex_side, rng.uniform(1.9, 4), rng.uniform(0.25, 0.4))
 
 
-def _random_state(
+def random_state(
     retina: Retina, place: Array, azimuth: float, reach_mm: float, rng: np.random.Generator
 ) -> Array:
     """The needle at `place`: above the retina, indenting it, inside it, or inside a bleb."""
@@ -248,25 +279,30 @@ def _random_sampling(view: _View, rng: np.random.Generator) -> tuple[Array, floa
         return np.array([_log_uniform(rng, 0.011, 0.028), rng.uniform(0.036, 0.085)]), 4.0, 4
     if not diagnostic and (view.typical or rng.uniform() < 0.55):
         return np.array([AXIAL_MM, LATERAL_MM]) * np.exp(rng.normal(0, 0.06, 2)), 2.0, 2
-    axial = AXIAL_MM * math.exp(rng.normal(0, 0.13)) if rng.uniform() < 0.85 else rng.uniform(0.005, 0.01)  # fmt: skip
+    axial = (
+        AXIAL_MM * math.exp(rng.normal(0, 0.13))
+        if rng.uniform() < 0.85
+        else rng.uniform(0.005, 0.01)
+    )
     lateral = LATERAL_MM * math.exp(np.clip(rng.normal(0, 0.35), -0.9, 0.95))
     down = rng.choice([0.5, 1.0, 2.0], p=[0.05, 0.65, 0.3] if diagnostic else [0.4, 0.3, 0.3])
     down = max(down, 1.0) if axial > 0.0055 else down
     return np.array([axial, lateral]), down, int(rng.choice([1, 2]))
 
 
-def _scene(eye: _Eye, view: _View, rng: np.random.Generator) -> Batch:
+def _scene(eye: _Eye, view: _View, rng: np.random.Generator) -> tuple[Batch, Array]:
+    """One labelled image, and its pixel size in mm."""
     rows, columns, coarse, diagnostic, typical = view
     pixel_mm, down, across = _random_sampling(view, rng)
     height_mm, width_mm = rows * pixel_mm[0], columns * pixel_mm[1]
     place = np.clip(rng.normal(0, 0.9, 2), -2.5, 2.5)
     if len(eye.lesions_mm) and rng.uniform() < 0.6:
         place = (rng.choice(eye.lesions_mm) + rng.normal(0, 0.2, 2)).clip(-3.5, 3.5)
-    angle, needle = rng.uniform(0, math.tau), _random_needle(rng)
+    angle, needle = rng.uniform(0, math.tau), random_needle(rng)
     along = np.array([math.cos(angle), math.sin(angle)])
     off_axis = rng.normal(0, 0.06) if rng.uniform() < 0.8 else rng.uniform(0, math.tau)
     azimuth = angle + off_axis + rng.choice([0, math.pi])
-    states = _random_state(eye.retina, place, azimuth, max(height_mm - 0.4, 0.1), rng)
+    states = random_state(eye.retina, place, azimuth, max(height_mm - 0.4, 0.1), rng)
     state, column = states[0], new_column()
     if diagnostic or rng.uniform() < 0.04:
         state["tip_mm"] += 50 * heading(azimuth + math.pi / 2, 0)
@@ -295,11 +331,12 @@ def _scene(eye: _Eye, view: _View, rng: np.random.Generator) -> Batch:
         ahead = rng.normal(0, 0.09)
     aside = needle.radius_mm * rng.normal(0, 0.6)
     centre = place + along * width_mm * ahead + np.array([-along[1], along[0]]) * aside
-    field = ScanField("line", tuple(centre.clip(-4, 4)), angle, width_mm, 1)
+    field = ScanField("line", tuple(centre.clip(-4, 4)), angle, 1, 1)
     scanner = _random_scanner(samples, columns * across, spacing_mm, diagnostic, rng)
-    pixels, labels = render_oct(
-        scanner, eye.retina, needle, states, field.lines(scanner.ascans, 1), rng
-    )
+    # A field may be 10 mm wide at most, and the coarsest scenes are wider: stretch a unit one.
+    origin, step = field.lines(scanner.ascans, 1)
+    line = (origin - field.centre_mm) * width_mm + field.centre_mm, step * width_mm
+    pixels, labels = render_oct(scanner, eye.retina, needle, states, line, rng)
     native, native_rows = pixels[0, hidden:], labels[0] - hidden
     native_rows[1:, _unreadable(native, native_rows, scanner)] = np.nan
     if rng.uniform() < 0.3:
@@ -309,7 +346,7 @@ def _scene(eye: _Eye, view: _View, rng: np.random.Generator) -> Batch:
     shrink = cv2.INTER_AREA if down >= 1 else cv2.INTER_LINEAR
     image = cv2.resize(native, (columns, rows), interpolation=shrink)
     image = image if typical else styles.degrade(image, rng)
-    return _labelled(image, (native_rows + 0.5) / down - 0.5, rng)
+    return _labelled(image, (native_rows + 0.5) / down - 0.5, rng), pixel_mm
 
 
 def _unreadable(image: Array, rows: Array, scanner: Scanner) -> Array:

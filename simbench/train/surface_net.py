@@ -1,11 +1,13 @@
-"""The surface network and its loss. `perception.network` describes its input and output."""
+"""The surface network and its loss. `perception.surfaces` describes its input and output."""
+
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from simbench.api.oct import SURFACES
-from simbench.perception.network import CELL_ROWS
+from simbench.perception.surfaces import CELL_ROWS
 
 # Each surface's weight in the loss. For steering a robot, the inner layers are only context.
 NEEDLE_WEIGHTS = torch.tensor([3.0, 1.5, 0.4, 0.4, 0.4, 0.4, 0.6, 2.0, 1.2])
@@ -51,8 +53,10 @@ class SurfaceNet(nn.Module):
             ]
         )
         if far_sighted:
-            self.down[2].append(_Context(64, (1, 2)))
-            self.down[3].extend(_Context(96, each) for each in ((1, 2), (2, 4), (1, 7), (1, 1)))
+            cast(nn.Sequential, self.down[2]).append(_Context(64, (1, 2)))
+            cast(nn.Sequential, self.down[3]).extend(
+                _Context(96, each) for each in ((1, 2), (2, 4), (1, 7), (1, 1))
+            )
         self.lift = nn.ModuleList([nn.Conv2d(96, 64, 1), nn.Conv2d(64, 32, 1), nn.Identity()])
         self.skip = nn.ModuleList(
             [nn.Identity(), nn.Identity(), nn.Conv2d(16, 32, (3, 1), 1, (1, 0))]
@@ -77,7 +81,7 @@ class SurfaceNet(nn.Module):
 def surface_loss(weights: Tensor, cells: Tensor, rows: Tensor, coverage: Tensor) -> Tensor:
     """Cross-entropy down each column plus L1 on the offsets.
 
-    `rows` and `coverage` are (image, surface, column).
+    `rows` and `coverage` are (image, surface, column). A negative coverage means unlabelled.
     """
     images, _, count, pairs = cells.shape
     scores, offsets = cells.chunk(2, dim=1)
@@ -85,7 +89,7 @@ def surface_loss(weights: Tensor, cells: Tensor, rows: Tensor, coverage: Tensor)
     def by_channel(labels: Tensor) -> Tensor:
         return labels.view(images, -1, pairs, 2).transpose(2, 3).reshape(images, -1, 1, pairs)
 
-    coverage = by_channel(coverage)
+    labelled, coverage = by_channel(coverage) >= 0, by_channel(coverage).clamp(min=0)
     position = (by_channel(rows) + 0.5) / CELL_ROWS - 0.5
     upper = position.floor().clamp(0, count - 2)
     lower_share = (position - upper).clamp(0, 1)
@@ -98,4 +102,4 @@ def surface_loss(weights: Tensor, cells: Tensor, rows: Tensor, coverage: Tensor)
     miss = (offsets.gather(2, neighbours.long()) + neighbours - position).abs()
     miss = (shares * miss).sum(2, keepdim=True)
     weights = weights.to(cells.device).repeat_interleave(2)[:, None, None]
-    return (weights * (entropy + 3 * miss)).mean()
+    return (weights * labelled * (entropy + 3 * miss)).mean()

@@ -72,7 +72,7 @@ class InjectionWorld:
         self.observers: list[Callable[[Array], None]] = []
         self.column = new_column()
         self._now, self._past = np.zeros(1, STATE), np.zeros(HISTORY_STEPS, STATE)
-        self._observed = 0
+        self._tick = self._observed = 0
 
         retina_rng, motion_rng, needle_rng = rng.spawn(3)
         retina = grow_retina(phantom, retina_rng)
@@ -89,15 +89,15 @@ class InjectionWorld:
 
     def advance_to(self, time_ns: int) -> None:
         tick = time_ns // STEP_NS
-        while self.state["tick"] < tick:
-            stop = min(tick, self._observed + 1000)
-            _advance(self.model, self.demand, self._now, self._past, stop, self.column)
-            if stop == self._observed + 1000:
+        while self._tick < tick:
+            self._tick = min(tick, self._observed + 1000)
+            _advance(self.model, self.demand, self._now, self._past, self._tick, self.column)
+            if self._tick == self._observed + 1000:
                 self.flush()
 
     def flush(self) -> None:
         """Hand over the steps that the observers have not seen."""
-        tick = int(self.state["tick"])
+        tick = self._tick
         if tick > self._observed:
             steps = self._past[np.arange(self._observed + 1, tick + 1) % HISTORY_STEPS]
             self._observed = tick
@@ -105,15 +105,19 @@ class InjectionWorld:
                 observe(steps)
 
     def state_at(self, time_ns: int) -> State:
-        return self.states_at(np.array([time_ns]))[0]
+        tick = time_ns // STEP_NS
+        self._check_kept(tick, tick)
+        return self._past[tick % HISTORY_STEPS]
 
     def states_at(self, times_ns: Array) -> Array:
         """The truth at these recent moments, to the step."""
         ticks = times_ns // STEP_NS
-        states = self._past[ticks % HISTORY_STEPS]
-        if (states["tick"] != ticks).any():
+        self._check_kept(ticks.min(), ticks.max())
+        return self._past[ticks % HISTORY_STEPS]
+
+    def _check_kept(self, first: int, last: int) -> None:
+        if not max(self._tick - HISTORY_STEPS, -1) < first <= last <= self._tick:
             raise LookupError("these moments are in the future, or no longer kept")
-        return states
 
     def _place_needle(self, phantom: RetinaPhantom, setup: Setup, rng: np.random.Generator) -> None:
         """Let the eye settle on the trocar, then put the tip at its height, roughly on aim."""

@@ -44,10 +44,9 @@ def resting_column(retina: Retina, x: float, y: float, column: Array) -> None:
     v = min(max(y / CELL_MM + CELLS // 2, 0.0), CELLS - 1.001)
     i, j = int(u), int(v)
     u, v, maps = u - i, v - j, retina.maps
-    for k in range(CHANNELS):
-        near = maps[j, i, k] * (1 - u) + maps[j, i + 1, k] * u
-        far = maps[j + 1, i, k] * (1 - u) + maps[j + 1, i + 1, k] * u
-        column[k] = near * (1 - v) + far * v
+    a, b, c, d = maps[j, i], maps[j, i + 1], maps[j + 1, i], maps[j + 1, i + 1]
+    for k in range(len(column)):
+        column[k] = (a[k] * (1 - u) + b[k] * u) * (1 - v) + (c[k] * (1 - u) + d[k] * u) * v
     # The ILM drapes over the large vessels.
     family = retina.large_vessels
     radius = family.radius_mm * column[CALIBRE]
@@ -104,8 +103,8 @@ def signed_distance_mm(
     column_at(retina, state, best_x, best_y, column)
     gap = column[boundary] - point[2]
     # The nearest point is within |gap| sideways. Search that square, then zoom in on the best.
-    best, reach, steps = gap**2, abs(gap), 20
-    for _ in range(6):
+    best, reach, steps = gap**2, abs(gap), 12
+    for _ in range(5):
         centre_x, centre_y = best_x, best_y
         for i in range(-steps, steps + 1):
             for j in range(-steps, steps + 1):

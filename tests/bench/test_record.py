@@ -27,8 +27,9 @@ def full_run(inject, tmp_path_factory):
 
 
 def test_a_seed_repeats_on_any_number_of_threads(inject, full_run):
-    settings = SHORT | {"latency.perception_ms": 20}
-    code = f"import simbench; print(simbench.run('subretinal-injection', settings={settings}).trajectory_sha256)"
+    settings = SHORT | {"latency.perception_ms": 18}
+    call = f"simbench.run('subretinal-injection', settings={settings})"
+    code = f"import simbench; print({call}.trajectory_sha256)"
     for threads in ("1", "3"):
         assert (
             in_new_process(code, NUMBA_NUM_THREADS=threads).stdout.strip()
@@ -40,9 +41,11 @@ def test_a_seed_repeats_on_any_number_of_threads(inject, full_run):
 def test_replay_in_a_new_process_with_no_world_gives_the_same_outputs(recorded_run, full_run):
     done = in_new_process(f"""
         import json, sys, simbench
-        plain, full = simbench.replay({str(recorded_run[1])!r}), simbench.replay({str(full_run[1])!r})
+        plain = simbench.replay({str(recorded_run[1])!r})
+        full = simbench.replay({str(full_run[1])!r})
         parts = (plain.commands, full.commands, full.estimates)
-        truth = [m for m in sys.modules if m.startswith(("simbench.world", "simbench.render", "simbench.sim"))]
+        hidden = ("simbench.world", "simbench.render", "simbench.sim")
+        truth = [name for name in sys.modules if name.startswith(hidden)]
         print(json.dumps([[p.compared for p in parts], [p.different for p in parts], truth]))
     """)
     compared, different, truth_modules = json.loads(done.stdout)

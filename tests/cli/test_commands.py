@@ -52,15 +52,18 @@ def test_a_scenario_finds_its_neighbours_from_any_folder(cli):
         '\ufeffextends = "human-macula"\r\n# 27G, in µm\r\n[needle]\r\ndiameter_um = 400\r\n'
     )
     (lab / "eye.TOML").write_bytes(windows_text.encode())
-    (lab / "lab_gain.py").write_text("SPEED = 0.5\n")
+    (lab / "lab_gain.py").write_text("LEAD = 0.5\n")
     (lab / "own.py").write_text(
-        "from lab_gain import SPEED\nfrom simbench import Command, Controller\n"
+        "from lab_gain import LEAD\nfrom simbench import Command, Controller\n"
         "class Own(Controller):\n    latency_budget_ms = 1\n    def step(self, seen):\n"
-        "        return seen.robot and Command(servo_cp_mm=seen.robot.measured_cp_mm + SPEED * seen.robot.direction)\n"
+        "        robot = seen.robot\n"
+        "        return robot and Command(servo_cp_mm=robot.measured_cp_mm + "
+        "LEAD * robot.direction)"
     )
     (lab / "trial.py").write_text(
         "from dataclasses import replace\nfrom simbench import Scenario\n"
-        "scenario = replace(Scenario.load('subretinal-injection'), phantom='eye.TOML', controller='own.py:Own', duration_s=1)\n"
+        "scenario = replace(Scenario.load('subretinal-injection'), "
+        "phantom='eye.TOML', controller='own.py:Own', duration_s=1)\n"
     )
     assert cli("run", "lab/trial.py").returncode == 1
     result = json.loads(Path("runs/trial-1/result.json").read_text())

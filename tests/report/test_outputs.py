@@ -26,7 +26,7 @@ def open_page():
                 "request", lambda sent: sent.url.startswith("http") and problems.append(sent.url)
             )
             page.goto(path.as_uri())
-            page.wait_for_selector("#plots .main-svg")
+            page.wait_for_selector("body.ready")
             return page, problems
 
         yield open_offline

@@ -1,5 +1,7 @@
 const SURFACES = {
   needle: ["Needle", "#35c2ff"], ilm: ["ILM", "#ff5a5a"], rpe: ["RPE", "#35d46a"], bm: ["BM", "#f0c020"],
+  rnfl_gcl: ["RNFL/GCL", "#d98cff"], ipl_inl: ["IPL/INL", "#7fe0d0"], inl_opl: ["INL/OPL", "#ff9f5a"],
+  opl_onl: ["OPL/ONL", "#8fa8ff"], is_os: ["IS/OS", "#ff8cc6"],
 };
 const CONFIG = { responsive: true, displaylogo: false, displayModeBar: false };
 const { series, frames } = run;
@@ -7,7 +9,7 @@ const slider = document.getElementById("time");
 const playButton = document.getElementById("play");
 
 function drawScan(id, frame, xRange, yRange, title, showlegend) {
-  const traces = Object.entries(SURFACES).flatMap(([key, [name, color]]) => [
+  const traces = Object.entries(SURFACES).filter(([key]) => key in frame.truth).flatMap(([key, [name, color]]) => [
     { name, x: frame.truth.x, y: frame.truth[key], mode: "lines", line: { color, width: 1 } },
     {
       name: `${name}, estimated`, x: frame.estimate.x, y: frame.estimate[key], showlegend: false,
@@ -19,7 +21,7 @@ function drawScan(id, frame, xRange, yRange, title, showlegend) {
     margin: { l: 50, r: 5, t: 30, b: 40 }, showlegend, plot_bgcolor: "black",
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     xaxis: { ...axis, range: xRange, title: { text: title } },
-    yaxis: { ...axis, range: yRange, scaleanchor: "x", title: { text: "optical depth in tissue, mm" } },
+    yaxis: { ...axis, range: yRange, scaleanchor: frame.tip_mm ? "x" : undefined, title: { text: "depth, mm" } },
     images: [{
       source: frame.picture, xref: "x", yref: "y", x: 0, y: 0, sizex: frame.size_mm[0],
       sizey: frame.size_mm[1], sizing: "stretch", layer: "below",
@@ -62,17 +64,22 @@ function drawPlots() {
 function show(index) {
   const frame = frames[index];
   const [width, height] = frame.size_mm;
+  slider.value = index;
+  drawScan("scan", frame, [0, width], [height, 0], "along the scan, mm", true);
+  if (!frame.tip_mm) {
+    document.getElementById("clock").textContent = `${index + 1} of ${frames.length}`;
+    document.getElementById("readout").textContent = `${frame.caption}. Lines are true, dots estimated.`;
+    return;
+  }
   const [x, y] = frame.tip_mm;
   const um = (value) => (value === null ? "unknown" : `${value.toFixed(1)} µm`);
   const [ilm, rpe, sigma] = frame.estimated_um;
-  slider.value = index;
   document.getElementById("clock").textContent = `${frame.time_s.toFixed(2)} s`;
   document.getElementById("readout").textContent = [
     `Controller: ${frame.phase || "no phase"}. Perception: ${frame.state}.`,
     `True (lines): ${um(frame.true_um[0])} to the ILM, ${um(frame.true_um[1])} to the RPE`,
     `Estimated (dots): ${um(ilm)} to the ILM, ${um(rpe)} to the RPE${sigma === null ? "" : `, SD ${um(sigma)}`}`,
   ].join("\n");
-  drawScan("scan", frame, [0, width], [height, 0], "along the scan, mm", true);
   drawScan("closeup", frame, [x - 0.35, x + 0.45], [y + 0.18, y - 0.22], "around the tip, mm", false);
   Plotly.relayout("plots", { "shapes[0].x0": frame.time_s, "shapes[0].x1": frame.time_s });
 }
@@ -89,12 +96,23 @@ function togglePlay() {
   playButton.textContent = timer ? "Pause" : "Play";
 }
 
-drawPlots().then((plots) => {
-  if (!frames.length) return;
-  plots.on("plotly_click", (event) => show(nearestFrame(event.points[0].x)));
-  slider.addEventListener("input", () => show(slider.valueAsNumber));
-  playButton.addEventListener("click", togglePlay);
-  // Open at the closest approach to the RPE, the moment that matters most.
-  const gaps = series.rpe_gap_um;
-  show(nearestFrame(series.time_s[gaps.indexOf(Math.min(...gaps))]));
-});
+async function start() {
+  let first = 0;
+  if (series.time_s) {
+    const plots = await drawPlots();
+    plots.on("plotly_click", (event) => frames.length && show(nearestFrame(event.points[0].x)));
+    // Open at the closest approach to the RPE, the moment that matters most.
+    const gaps = series.rpe_gap_um;
+    first = nearestFrame(series.time_s[gaps.indexOf(Math.min(...gaps))]);
+  } else {
+    document.body.classList.add("still");
+  }
+  if (frames.length) {
+    slider.addEventListener("input", () => show(slider.valueAsNumber));
+    playButton.addEventListener("click", togglePlay);
+    show(first);
+  }
+  document.body.classList.add("ready");
+}
+
+start();

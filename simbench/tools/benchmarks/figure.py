@@ -2,7 +2,11 @@
 
 import dataclasses
 import math
+import time
 from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 Progress = Callable[[str, int, int], None]
 
@@ -10,7 +14,7 @@ Progress = Callable[[str, int, int], None]
 @dataclasses.dataclass
 class Figure:
     what: str
-    value: float | None  # None if it could not be measured
+    value: Any  # a float; None if it could not be measured
     unit: str = ""
     at_most: float | None = None
     at_least: float | None = None
@@ -30,3 +34,12 @@ class Figure:
         target = ", ".join(f"{sign} {bound:g}" for sign, bound in bounds if bound is not None)
         value = "not measured" if self.value is None else f"{self.value:g} {self.unit}"
         return self.what, value, target, ("met" if self.met else "MISSED") if target else ""
+
+
+def median_ms(work: Callable[[], Any], repeats: int) -> float:
+    times = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return 1000 * float(np.median(times[1:]))

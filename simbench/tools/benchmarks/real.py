@@ -1,52 +1,78 @@
-"""The shipped network on real scans that played no part in training or tuning."""
+"""The shipped networks on real scans that played no part in training or tuning."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from simbench.api.errors import InputError
-from simbench.api.oct import BM, ILM, NEEDLE
-from simbench.formats.images import read_bscan
-from simbench.perception.segment import segment_bscan
+from simbench.api.oct import NEEDLE
+from simbench.formats.labelled import find_labelled
+from simbench.formats.oct_files import read_oct
 from simbench.tools.benchmarks.figure import Figure
+from simbench.tools.evaluate import score_pairs
+from simbench.tools.segment import Segmenting, segment_array
 
-# Each set's held-out images, and its axial and lateral spacing. Spectralis s01 to s05 are for tuning.
-LABELLED_SETS = {
-    "oct-spectralis": (("s0[6-9]_*.png", "s1?_*.png"), (3.87, 11.0)),
-    "oct-cirrus": (("*.png",), (4.0, 8.0)),
-}
-IOCT_SPACING_UM = (9.6, 11.6)
+_SPACINGS_UM = {"oct-spectralis": (3.87, 11.0), "oct-cirrus": (4.0, 8.0)}
+_TUNING_EYES = ("s01", "s02", "s03", "s04", "s05")
+_IOCT_SPACING_UM = (9.6, 11.6)
 # Model-labelled: the columns where the needle leaves the top of each frame, and where it ends.
-IOCT_NEEDLES = {"t0": (171, 221), "t3": (166, 232), "t5": (168, 244), "t7": (167, 252)}
+_IOCT_NEEDLES = {"t0": (171, 221), "t3": (166, 232), "t5": (168, 244), "t7": (167, 252)}
 
 
 def measure(data: Path | None) -> Iterator[Figure]:
     if data is None:
         yield Figure("real scans: set SIMBENCH_DATA or --data", None)
         return
-    for name, (patterns, spacing_um) in LABELLED_SETS.items():
-        images = sorted(path for each in patterns for path in (data / name / "images").glob(each))
-        if not images:
-            raise InputError(f"{data / name}: no images.")
-        found = np.hstack([segment_bscan(read_bscan(path), spacing_um) for path in images])
-        labels = np.hstack([np.load(data / name / "boundaries" / f"{p.stem}.npy") for p in images])
-        for surface, ours, theirs, most in (
-            ("ILM", found[ILM], labels[0], 1.0),
-            ("BM", found[BM], labels[-1], 1.5),
-        ):
-            errors = abs(ours - theirs)[np.isfinite(theirs)]
-            yield Figure(f"{name}: {surface} error, mean", np.nanmean(errors), "px", at_most=most)
+    yield from outer_surfaces(data)
+    yield from needles(data)
+    for surface, figures in _score(data, "oct-spectralis", "fast").items():
+        if surface not in ("ilm", "bm"):
             yield Figure(
-                f"{name}: {surface} answered", 100 * np.isfinite(errors).mean(), "%", at_least=98
+                f"oct-spectralis: {surface} error, mean", figures["l1_px"], "px", at_most=1.25
+            )
+    for name in _SPACINGS_UM:
+        for segmenter in ("needle", "paper", "unet"):
+            scores = _score(data, name, segmenter)
+            for surface in ("ilm", "bm"):
+                yield Figure(
+                    f"{name}, --perception {segmenter}: {surface} error",
+                    scores[surface]["l1_px"],
+                    "px",
+                )
+                yield Figure(
+                    f"{name}, --perception {segmenter}: {surface} answered",
+                    100 * scores[surface]["answered"],
+                    "%",
+                )
+
+
+def _score(data: Path, name: str, segmenter: str) -> dict[str, dict[str, float]]:
+    pairs = [
+        pair for pair in find_labelled(data / name) if not pair[0].name.startswith(_TUNING_EYES)
+    ]
+    return score_pairs(pairs, _SPACINGS_UM[name], Segmenting(segmenter, None))["surfaces"]
+
+
+def outer_surfaces(data: Path) -> Iterator[Figure]:
+    for name in _SPACINGS_UM:
+        scores = _score(data, name, "fast")
+        for surface, most in (("ilm", 1.0), ("bm", 1.5 if name == "oct-cirrus" else 1.25)):
+            yield Figure(
+                f"{name}: {surface} error, mean", scores[surface]["l1_px"], "px", at_most=most
+            )
+            yield Figure(
+                f"{name}: {surface} answered", 100 * scores[surface]["answered"], "%", at_least=98
             )
 
+
+def needles(data: Path) -> Iterator[Figure]:
     shares, strays = [], 0
-    for name, (first, last) in IOCT_NEEDLES.items():
-        image = read_bscan(data / "ioct-frames" / f"{name}.png")
-        seen = np.isfinite(segment_bscan(image, IOCT_SPACING_UM)[NEEDLE])
-        shares.append(seen[first:last].mean())
-        strays += int(seen[: first - 8].sum() + seen[last + 8 :].sum())
+    for name, (first, last) in _IOCT_NEEDLES.items():
+        image = read_oct(data / "ioct-frames" / f"{name}.png").bscans[0]
+        for spacing_um in (_IOCT_SPACING_UM, None):
+            seen = np.isfinite(segment_array(image, spacing_um)[NEEDLE])
+            shares.append(seen[first:last].mean())
+            strays += int(seen[: first - 8].sum() + seen[last + 8 :].sum())
     yield Figure(
         "ioct-frames: needle found, in the worst frame", 100 * min(shares), "%", at_least=80
     )

@@ -7,19 +7,26 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from simbench.bench.plan import make_plan
-from simbench.perception.fast import Fast
+from simbench.tools.benchmarks import full_size
 from simbench.tools.benchmarks.episodes import FIRST_SEED
-from simbench.tools.benchmarks.figure import Figure, Progress
+from simbench.tools.benchmarks.figure import Figure, Progress, median_ms
 from simbench.tools.benchmarks.plain_render import plain_bscan
 from simbench.tools.render import staged_scan
 
+# The child reports its own peak memory, since the kernel's figure for it can be the parent's.
+_MAIN_WITH_PEAK = """
+import atexit, pathlib, simbench.cli
+status = pathlib.Path("/proc/self/status")
+atexit.register(lambda: status.exists() and print(status.read_text()))
+simbench.cli.main()
+"""
 _HEIGHTS_UM = (1100, 700, 300, 120, 25)
 
 
@@ -29,22 +36,11 @@ class _Process(NamedTuple):
     real_time: float
 
 
-def _median_ms(work: Callable[[], Any], repeats: int) -> float:
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return 1000 * float(np.median(times[1:]))
-
-
 def _command(arguments: str, **environment: str) -> _Process:
-    # The child reports its own peak: the kernel's figure for it can start from the parent's.
-    code = "import atexit, pathlib; from simbench.cli import main; status = pathlib.Path('/proc/self/status'); atexit.register(lambda: status.exists() and print(status.read_text())); main()"
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         done = subprocess.run(
-            [sys.executable, "-c", code, *arguments.split()],
+            [sys.executable, "-c", _MAIN_WITH_PEAK, *arguments.split()],
             cwd=folder,
             env=os.environ | environment,
             capture_output=True,
@@ -61,7 +57,7 @@ def _command(arguments: str, **environment: str) -> _Process:
 
 
 def measure(progress: Progress) -> Iterator[Figure]:
-    parts = (_rendering, _perception, _commands)
+    parts = (_rendering, _perception, full_size.measure, _commands)
     for done, part in enumerate(parts):
         progress("speed", done, len(parts))
         yield from part()
@@ -73,8 +69,8 @@ def _rendering() -> Iterator[Figure]:
     states, retina = bench.world.states_at(layout.line_ns), bench.world.model.retina
     scanner = make_plan("subretinal-injection-4d").rig.oct
     lines = list(zip(layout.origin_mm, layout.step_mm, strict=True))
-    ours = _median_ms(lambda: bench.oct.render(layout, states, 0), 20)
-    plain = _median_ms(lambda: [plain_bscan(scanner, retina, *line, rng) for line in lines], 1)
+    ours = median_ms(lambda: bench.oct.render(layout, states, 0), 20)
+    plain = median_ms(lambda: [plain_bscan(scanner, retina, *line, rng) for line in lines], 1)
     yield Figure("render a 128x512x1024 cube", ours, "ms", at_most=50)
     yield Figure("plain NumPy's time over ours", plain / ours, "x", at_least=10)
 
@@ -84,7 +80,9 @@ def _perception() -> Iterator[Figure]:
         times = []
         for index, height in enumerate(_HEIGHTS_UM):
             scan, bench = staged_scan("porcine-retina", rig, FIRST_SEED + index, height)
-            times.append(_median_ms(functools.partial(Fast(bench.briefing).perceive, scan), 20))
+            times.append(
+                median_ms(functools.partial(full_size.first_sight, bench.briefing, scan), 20)
+            )
         yield Figure(
             f"perceive {name}, mean of five tip heights", float(np.mean(times)), "ms", at_most=most
         )

@@ -6,22 +6,18 @@ and gives the surface's offset from each cell's centre. Its output's channels ar
 (score or offset, surface, left or right column of a pair).
 """
 
-import functools
 import math
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from simbench.api.errors import InputError
 from simbench.api.oct import SURFACES
 from simbench.geometry.compiled import kernel
 from simbench.geometry.threads import share_out
 from simbench.geometry.vectors import Array
+from simbench.perception.runtime import Network
 
-WEIGHTS = Path(__file__).parent / "weights"
-SHIPPED_WEIGHTS = WEIGHTS / "needle.onnx"
 CELL_ROWS, ROW_MULTIPLE, COLUMN_MULTIPLE = 4, 32, 16
 # The pixel size that it is most accurate at. It also reads images several times coarser.
 AXIAL_MM, LATERAL_MM = 0.004, 0.0115
@@ -35,34 +31,19 @@ class Surfaces(NamedTuple):
     confidence: Array  # the probability that it is within a few rows of `row`
 
 
-def find_surfaces(images: Sequence[Array], weights: Path = SHIPPED_WEIGHTS) -> Surfaces:
-    """Segment uint8 `images` of one width, each on one thread, so that results repeat."""
-    session = load_network(weights)
+def find_surfaces(images: Sequence[Array], network: Network) -> Surfaces:
+    """Segment uint8 `images` of one width."""
     found = np.empty((3, len(images), len(SURFACES), images[0].shape[1]), np.float32)
 
     def segment(index: int) -> None:
-        (cells,) = session.run(None, {"grey": images[index][None, None].astype(np.float32)})
-        _decode(cells[0], found[0, index], found[1, index], found[2, index])
+        _decode(network.run(images[index]), found[0, index], found[1, index], found[2, index])
 
     share_out(segment, len(images))
     return Surfaces(*found)
 
 
-@functools.cache
-def load_network(weights: Path) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    try:
-        session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
-        (cells,) = session.run(None, {"grey": np.zeros((1, 1, 64, 32), np.float32)})
-    except Exception as error:
-        raise InputError(f"{weights}: not a network from `simbench train`: {error}") from None
-    if cells.shape != (1, 4 * len(SURFACES), 64 // CELL_ROWS, 16):
-        raise InputError(f"{weights}: not a network from `simbench train`: wrong output shape.")
-    return session
+def gives_cells(network: Network) -> bool:
+    return network.outputs == 4 * len(SURFACES) and not network.per_pixel
 
 
 @kernel

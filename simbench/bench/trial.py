@@ -1,0 +1,23 @@
+"""What running a task yields, before it is judged."""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from simbench.api.algorithms import Briefing
+from simbench.bench.record_writer import RecordWriter
+from simbench.bench.timing import Stage
+
+# Starts the record, or gives None if the run keeps none.
+OpenRecord = Callable[[Briefing | None], AbstractContextManager[RecordWriter | None]]
+
+
+@dataclasses.dataclass
+class Trial:
+    outcome: str = "stopped"
+    metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
+    error: str | None = None  # how a plug-in failed
+    stages: list[Stage] = dataclasses.field(default_factory=list)  # whose time was charged
+    simulated_s: float = 0.0
+    wall_s: float = 0.0
+    sha256: str = ""

@@ -1,0 +1,134 @@
+"""Reads OCT scans from the files that users have."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, ImageSequence
+
+from simbench.api.errors import InputError
+from simbench.formats import vendors
+from simbench.formats.volume import OctVolume, check_size, to_grey
+from simbench.geometry.vectors import Array
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+_CIRRUS_CUBES = {"512x128": (128, 1024, 512), "200x200": (200, 1024, 200)}
+_CIRRUS_FIELD_UM = (2000, 6000, 6000)
+
+
+def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
+    """A B-scan or a volume. `shape` is (B-scans, depth, A-scans), for a Cirrus `.img` file."""
+    path = Path(path)
+    readers: dict[str, Callable[[Path], OctVolume]] = {
+        **dict.fromkeys(IMAGE_SUFFIXES, _read_image),
+        **dict.fromkeys((".npy", ".npz"), _read_numpy),
+        **dict.fromkeys((".dcm", ".dicom", ""), vendors.read_dicom),
+        **dict.fromkeys(vendors.EYEPY_READERS, vendors.read_with_eyepy),
+        ".fda": vendors.read_topcon,
+        ".img": lambda file: _read_cirrus(file, shape),
+    }
+    suffix = "" if path.suffix[1:].isdigit() else path.suffix.lower()  # DICOM named by its UID
+    try:
+        if path.is_dir():
+            return _read_folder(path)
+        if path.stat().st_size == 0:
+            raise InputError("the file is empty.")
+        if suffix == ".oct":
+            raise InputError("three makers use .oct for different formats. Export TIFF or DICOM.")
+        if suffix not in readers:
+            raise InputError(
+                f"unknown file type. These are read: {' '.join(filter(None, readers))}."
+            )
+        return readers[suffix](path)
+    except InputError as error:
+        raise InputError(
+            str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or f'cannot be read: {error}'}.") from None
+    except Exception as error:
+        # Parsers fail on damaged files with whatever error they happen to meet.
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        raise InputError(f"{path}: damaged or cut short: {cause}") from None
+
+
+def natural_order(path: Path) -> list[str | int]:
+    return [
+        int(part) if index % 2 else part
+        for index, part in enumerate(re.split(r"(\d+)", path.as_posix().lower()))
+    ]
+
+
+def _read_folder(folder: Path) -> OctVolume:
+    files = [
+        p
+        for p in folder.iterdir()
+        if p.suffix.lower() in (*IMAGE_SUFFIXES, ".dcm") and p.name[0] != "."
+    ]
+    if not files:
+        raise InputError("holds no images.")
+    bscans: list[Array] = []
+    sources: list[str] = []
+    for file in sorted(files, key=natural_order):
+        part = read_oct(file)
+        bscans += list(part.bscans)
+        sources += [file.name] * len(part.bscans)
+        check_size((len(bscans), *part.bscans[0].shape))
+    return dataclasses.replace(part, bscans=bscans, sources=sources)
+
+
+def _read_image(path: Path) -> OctVolume:
+    with Image.open(path) as image:
+        check_size((getattr(image, "n_frames", 1), image.height, image.width))
+        frames: list[Array] = []
+        for frame in map(ImageOps.exif_transpose, ImageSequence.Iterator(image)):
+            assert frame is not None
+            check_size((len(frames) + 1, frame.height, frame.width))
+            frames.append(
+                np.asarray(frame if frame.mode.startswith(("I", "F")) else frame.convert("L"))
+            )
+    if len({frame.shape for frame in frames}) > 1:
+        raise InputError("its pages differ in size.")
+    return OctVolume(to_grey(np.stack(frames)))
+
+
+def _read_numpy(path: Path) -> OctVolume:
+    array = np.load(path, mmap_mode="r", allow_pickle=False)
+    if not isinstance(array, np.ndarray):
+        with array as archive:
+            if len(archive.files) != 1:
+                raise InputError(f"holds {len(archive.files)} arrays. Save the scan alone.")
+            if archive.zip.infolist()[0].file_size > 2**32:
+                raise InputError("an array may be 4 GB at most.")
+            array = archive[archive.files[0]]
+    if array.ndim > 2 and array.shape[-1] in (1, 3, 4):
+        check_size((1, 1, *array.shape[:-1])[-3:])
+        array = array[..., :3].mean(-1).astype(array.dtype)
+    if array.ndim not in (2, 3):
+        raise InputError(f"must be (depth, A-scan) or (B-scan, depth, A-scan), got {array.shape}.")
+    return OctVolume(to_grey(array.reshape(-1, *array.shape[-2:])))
+
+
+def _read_cirrus(path: Path, shape: Sequence[int] | None) -> OctVolume:
+    """The name is parsed from the right, since the patient's ID can hold anything."""
+    named = re.search(
+        r"(\d+x\d+)_\d+-\d+-\d+_\d+-\d+-\d+_O[DS]_sn\d+_cube_(?:z|raw)$", path.stem, re.I
+    )
+    cube = _CIRRUS_CUBES.get(named[1].lower()) if named else None
+    shape = tuple(shape or cube or ())
+    if not shape:
+        raise InputError("its name does not give its shape. Pass --shape BSCANS,DEPTH,ASCANS.")
+    check_size(shape)
+    if path.stat().st_size != math.prod(shape):
+        raise InputError(
+            f"has {path.stat().st_size:,} bytes, and a scan of {shape} needs {math.prod(shape):,}. "
+            "It is cut short, or it needs --shape BSCANS,DEPTH,ASCANS."
+        )
+    bscans = np.ascontiguousarray(np.fromfile(path, np.uint8).reshape(shape)[:, ::-1, ::-1])
+    if cube is None or shape != cube:
+        return OctVolume(bscans)
+    axial, lateral, between = np.divide(_CIRRUS_FIELD_UM, (shape[1], shape[2], shape[0])).tolist()
+    return OctVolume(bscans, (axial, lateral), between)

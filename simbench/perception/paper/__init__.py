@@ -1,0 +1,1 @@
+"""The distance paper's pipeline, stage by stage."""
