@@ -12,6 +12,7 @@ _HOMES = {
     "api.settings": ("Settings", "between"),
     "bench.result": ("Result",),
     "bench.scenario": ("Limit", "Scenario"),
+    "control.sequence": ("InjectionSequence",),
     "formats.oct_files": ("read_oct",),
     "tools.dataset": ("dataset",),
     "tools.evaluate": ("evaluate",),
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from simbench.api.settings import Settings, between
     from simbench.bench.result import Result
     from simbench.bench.scenario import Limit, Scenario
+    from simbench.control.sequence import InjectionSequence
     from simbench.formats.oct_files import read_oct
     from simbench.tools.benchmark import benchmark
     from simbench.tools.browse import list_available, show

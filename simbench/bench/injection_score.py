@@ -9,10 +9,11 @@ from simbench.api.messages import Estimate
 from simbench.api.oct import OctScan
 from simbench.api.tasks import Injection
 from simbench.bench.loop import Listener
+from simbench.bench.metrics import CLEAR_OF_RETINA_UM
 from simbench.bench.oracle import true_estimate
 from simbench.geometry.vectors import Array
 from simbench.world.injection import InjectionWorld
-from simbench.world.state import FREE, STEP_S
+from simbench.world.state import STEP_S
 
 _WHOLE_DOSE = 0.95
 _PERCEPTION_RANGE_MM = 1.0
@@ -20,9 +21,9 @@ _PERCEPTION_RANGE_MM = 1.0
 
 class _Mean:
     def __init__(self) -> None:
-        self.total, self.count = 0.0, 0
+        self.total, self.count = 0.0, 0.0
 
-    def add(self, total: float, count: int = 1) -> None:
+    def add(self, total: float, count: float = 1) -> None:
         self.total, self.count = self.total + total, self.count + count
 
     def times(self, factor: float) -> float | None:
@@ -43,7 +44,9 @@ class InjectionScore(Listener):
         self.trajectory.update(steps.tobytes())
         off_target_um = abs(1000 * steps["rpe_gap_mm"] - self._task.target_above_rpe_um)
         flowing = steps["flow_ul_s"] > 0
-        self._depth_error.add(float(off_target_um[flowing].sum()), int(flowing.sum()))
+        # By volume, so that a long trickle on target cannot hide a dose given off it.
+        flow = steps["flow_ul_s"]
+        self._depth_error.add(float((off_target_um * flow).sum()), float(flow.sum()))
         in_zone = np.flatnonzero(off_target_um <= self._task.zone_um / 2)
         if self._time_to_target_s is None and len(in_zone):
             self._time_to_target_s = float(steps["tick"][in_zone[0]] * STEP_S)
@@ -98,11 +101,12 @@ class InjectionScore(Listener):
             "answered_fraction": self._answered.times(1),
         }
 
-    def outcome(self) -> str:
-        """Completed: the dose is given and the needle is out. Harmed: it touched the RPE."""
+    def outcome(self, ended_itself: bool) -> str:
+        """Completed: a bleb holds the dose, the needle is clear, and the controller has stopped."""
         self._world.flush()
-        state = self._world.state
+        state, dose = self._world.state, self._task.volume_ul
         if self._worst.get("below_rpe_um", 0) > 0:
             return "harmed"
-        dosed = state["dispensed_ul"] >= _WHOLE_DOSE * self._task.volume_ul
-        return "completed" if dosed and state["contact"] == FREE else "stopped"
+        dosed = state["dispensed_ul"] >= _WHOLE_DOSE * dose and state["bleb_ul"] >= dose / 2
+        clear = 1000 * state["ilm_gap_mm"] >= CLEAR_OF_RETINA_UM
+        return "completed" if dosed and clear and ended_itself else "stopped"

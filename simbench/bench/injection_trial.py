@@ -3,7 +3,7 @@
 import functools
 import time
 
-from simbench.api.errors import PluginError
+from simbench.api.errors import PluginError, SimbenchError
 from simbench.api.tasks import Injection
 from simbench.bench.clock import EventClock
 from simbench.bench.injection import InjectionBench
@@ -21,30 +21,41 @@ def run_injection(plan: Plan, open_record: OpenRecord) -> Trial:
     clock, trial = EventClock(round(plan.run.duration_s * 1e9)), Trial()
     bench = InjectionBench(plan.task, plan.phantom, plan.rig, plan.seed, clock)
     score = InjectionScore(plan.task, bench.world)
+    try:
+        # Before the record is opened, so that a refused setting costs no earlier record.
+        trial.stages = _make_stages(plan, bench)
+    except PluginError as failure:
+        trial.error = str(failure)
     with open_record(bench.briefing) as writer:
         listeners: list[Listener] = [score, Recorder(writer, bench, clock)] if writer else [score]
-        try:
-            perception, controller = trial.stages = _make_stages(plan, bench)
-            loop = Loop(
-                clock, bench.devices, perception, controller, plan.rig.control_rate_hz, listeners
-            )
-            start = time.perf_counter()
-            loop.run()
-            trial.wall_s = time.perf_counter() - start
-            trial.metrics = {
-                "perception_ms": perception.percentile(50),
-                "controller_ms": controller.percentile(50),
-                "render_ms": loop.fetching.percentile(50),
-                "latency_p50_ms": loop.latency.percentile(50),
-                "latency_p99_ms": loop.latency.percentile(99),
-            }
-        except PluginError as failure:
-            trial.error = str(failure)
+        done = bool(trial.stages) and _close_the_loop(plan, bench, clock, listeners, trial)
         bench.world.advance_to(clock.now_ns)
         trial.metrics |= score.metrics()
-    trial.outcome, trial.simulated_s = score.outcome(), clock.now_ns / 1e9
+    trial.outcome, trial.simulated_s = score.outcome(done), clock.now_ns / 1e9
     trial.sha256 = score.trajectory.hexdigest()
     return trial
+
+
+def _close_the_loop(
+    plan: Plan, bench: InjectionBench, clock: EventClock, listeners: list[Listener], trial: Trial
+) -> bool:
+    """Run it, and note its timing or its failure. Returns whether the controller said done."""
+    perception, controller = trial.stages
+    loop = Loop(clock, bench.devices, perception, controller, plan.rig.control_rate_hz, listeners)
+    start = time.perf_counter()
+    try:
+        loop.run()
+    except SimbenchError as failure:
+        trial.error = str(failure)
+    trial.wall_s = time.perf_counter() - start
+    trial.metrics = {
+        "perception_ms": perception.percentile(50),
+        "controller_ms": controller.percentile(50),
+        "render_ms": loop.fetching.percentile(50),
+        "latency_p50_ms": loop.latency.percentile(50),
+        "latency_p99_ms": loop.latency.percentile(99),
+    }
+    return loop.done
 
 
 def _make_stages(plan: Plan, bench: InjectionBench) -> list[Stage]:

@@ -3,10 +3,11 @@
 import hashlib
 import math
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
-from simbench.api.errors import PluginError
+from simbench.api.errors import PluginError, SimbenchError
 from simbench.api.messages import Estimate
 from simbench.api.oct import BM, ILM, LAYER_NAMES, SURFACES, ScanField
 from simbench.api.tasks import LayerSegmentation
@@ -61,40 +62,59 @@ def render_eye(
 
 
 def run_layers(plan: Plan, open_record: OpenRecord) -> Trial:
-    task, trial, digest = plan.task, Trial(), hashlib.sha256()
-    assert isinstance(task, LayerSegmentation)
-    surfaces = SurfaceScore()
-    scores: dict[bool, list[Array]] = {False: [], True: []}
-    has_lesions = any(getattr(plan.phantom.disease, name).chance for name in _LESIONS)
-    sick = round(task.eyes * task.diseased_share) * has_lesions
-    start, count = time.perf_counter(), 0
+    trial, stage, start = Trial(), None, time.perf_counter()
+    try:
+        stage = Stage(plan.perception, plan.perception.make(None), 0.0)
+    except PluginError as failure:
+        trial.error = str(failure)
     with open_record(None) as writer:
         try:
-            stage = Stage(plan.perception, plan.perception.make(None), 0.0)
-            for eye, rng in enumerate(np.random.default_rng(plan.seed).spawn(task.eyes)):
-                seed, diseased = int(rng.integers(2**32)), eye < sick
-                phantom = sample(RetinaPhantom, plan.trees["phantom"], seed)
-                scanner = sample(type(plan.rig), plan.trees["rig"], seed).oct
-                pixels, labels, spacing = render_eye(
-                    phantom, scanner, task.bscans_per_eye, diseased, rng
-                )
-                for image, truth in zip(pixels, labels, strict=True):
-                    rows, layers = _segment(stage, image, spacing)
-                    digest.update(layers.tobytes())
-                    surfaces.add(rows, truth, np.ones(truth.shape, bool), spacing[0])
-                    scores[diseased].append(layer_scores(layers, truth, spacing))
-                    if writer is not None:
-                        kind = "diseased" if diseased else "healthy"
-                        dice = _mean(scores[diseased][-1:], 0) or 0
-                        caption = f"Eye {eye + 1}, {kind}: Dice {dice:.3f}"
-                        _record(writer, count, image, truth, rows, spacing, caption)
-                    count += 1
-            trial.metrics = _metrics(scores, surfaces) | {"perception_ms": stage.percentile(50)}
-            trial.outcome = "completed"
-        except PluginError as failure:
+            if stage is not None:
+                trial.metrics, trial.sha256 = _score_eyes(plan, stage, writer)
+                trial.outcome = "completed"
+        except SimbenchError as failure:
             trial.error = str(failure)
-    trial.wall_s, trial.sha256 = time.perf_counter() - start, digest.hexdigest()
+    trial.wall_s = time.perf_counter() - start
     return trial
+
+
+def _bscans(plan: Plan) -> Iterator[tuple[int, bool, Array, Array, tuple[float, float]]]:
+    """Each B-scan's eye, whether that is diseased, its pixels, its labels and its spacing."""
+    task = plan.task
+    assert isinstance(task, LayerSegmentation)
+    has_lesions = any(getattr(plan.phantom.disease, name).chance for name in _LESIONS)
+    sick = math.ceil(task.eyes * task.diseased_share) * has_lesions
+    for eye, rng in enumerate(np.random.default_rng(plan.seed).spawn(task.eyes)):
+        seed = int(rng.integers(2**32))
+        phantom = sample(RetinaPhantom, plan.trees["phantom"], seed)
+        scanner = sample(type(plan.rig), plan.trees["rig"], seed).oct
+        pixels, labels, spacing = render_eye(phantom, scanner, task.bscans_per_eye, eye < sick, rng)
+        for image, truth in zip(pixels, labels, strict=True):
+            yield eye, eye < sick, image, truth, spacing
+
+
+def _score_eyes(
+    plan: Plan, stage: Stage, writer: RecordWriter | None
+) -> tuple[dict[str, float | None], str]:
+    surfaces, digest = SurfaceScore(), hashlib.sha256()
+    scores: dict[bool, list[Array]] = {False: [], True: []}
+    for index, (eye, diseased, image, truth, spacing) in enumerate(_bscans(plan)):
+        rows, layers = _segment(stage, image, spacing)
+        digest.update(layers.tobytes())
+        surfaces.add(rows, truth, np.ones(truth.shape, bool), spacing[0])
+        scores[diseased].append(layer_scores(layers, truth, spacing))
+        if writer is not None:
+            kind, dice = "diseased" if diseased else "healthy", _mean(scores[diseased][-1:], 0) or 0
+            _record(
+                writer,
+                index,
+                image,
+                truth,
+                rows,
+                spacing,
+                f"Eye {eye + 1}, {kind}: Dice {dice:.3f}",
+            )
+    return _metrics(scores, surfaces) | {"perception_ms": stage.percentile(50)}, digest.hexdigest()
 
 
 def _segment(stage: Stage, image: Array, spacing_um: tuple[float, float]) -> tuple[Array, Array]:

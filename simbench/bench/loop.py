@@ -47,7 +47,7 @@ class Loop:
         self._period_ns = round(1e9 / control_rate_hz)
         self._supervisor = Supervisor(devices)
         self._waiting_scan: Callable[[], OctScan] | None = None
-        self._perceiving = self._done = False
+        self._perceiving = self.done = False
         self._estimate: Estimate | None = None
         self._estimate_scan_ns: int | None = None
         self._acted_on_ns: int | None = None
@@ -63,7 +63,7 @@ class Loop:
         self._perceive()
 
     def _perceive(self) -> None:
-        if self._perceiving or self._done or self._waiting_scan is None:
+        if self._perceiving or self.done or self._waiting_scan is None:
             return
         scan, self._waiting_scan = self.fetching.time(self._waiting_scan), None
         estimate, took_ns = self._perception.call("perceive", scan, Estimate)
@@ -109,4 +109,4 @@ class Loop:
             for listener in self._listeners:
                 listener.latency_measured(latency_ms)
         if command.done:
-            self._done, clock.end_ns = True, min(clock.now_ns + COAST_NS, clock.end_ns)
+            self.done, clock.end_ns = True, clock.now_ns + COAST_NS

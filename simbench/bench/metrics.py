@@ -3,8 +3,11 @@
 from simbench.api.oct import LAYER_NAMES
 from simbench.api.tasks import Injection, LayerSegmentation
 
+# Closer than this, the pulse and a deep breath could bring the retina up to a resting needle.
+CLEAR_OF_RETINA_UM = 150
+
 _INJECTION = {
-    "depth_error_um": "tip to target along the beam, mean absolute while fluid flows",
+    "depth_error_um": "tip to target along the beam, mean absolute over the fluid given",
     "depth_error_max_um": "the same, at its worst",
     "rpe_penetration_um": "deepest point below the RPE's top, over the whole run",
     "rpe_clearance_um": "least gap to the RPE; negative below it",

@@ -80,10 +80,10 @@ def find_class(kind: str, name: str | type, beside: Path = Path()) -> tuple[Any,
     if isinstance(name, str):
         found, name = _import_class(kind, name, beside)
     elif isinstance(name, type):
-        module = sys.modules[name.__module__]
-        from_file = module.__name__.startswith(("_simbench_file", "__main__"))
-        home = getattr(module, "__file__", None) if from_file else None
-        name = f"{home or module.__name__}:{name.__name__}"
+        file = getattr(sys.modules.get(name.__module__), "__file__", None) or ""
+        loose = name.__module__.startswith(("_simbench_file", "__main__"))
+        by_file = file and (loose or str(Path(file).parent) in _plugin_folders)
+        name = f"{file if by_file else name.__module__}:{name.__name__}"
     base = _BASES[kind]
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{kind} {name} must be a class that extends simbench.{base.__name__}.")
@@ -125,12 +125,29 @@ def import_file(path: Path, failure: type[SimbenchError]) -> ModuleType:
     resolved = path.resolve()
     module = ModuleType(f"_simbench_file_{zlib.crc32(bytes(resolved)):08x}")
     module.__file__, sys.modules[module.__name__] = str(resolved), module
-    if str(resolved.parent) not in sys.path:
-        sys.path.append(str(resolved.parent))
+    _offer_neighbours(resolved.parent)
     with blame(str(path), failure):
         # Compiled afresh: a cached .pyc can outlive an edit made within the same second.
         exec(compile(resolved.read_bytes(), resolved, "exec"), vars(module))
     return module
+
+
+_plugin_folders: list[str] = []
+
+
+def _offer_neighbours(folder: Path) -> None:
+    """Put `folder` on the path, ahead of other plug-ins' folders and their modules of like name."""
+    others = [each for each in _plugin_folders if each != str(folder)]
+    names = {entry.stem for entry in folder.iterdir() if entry.suffix == ".py" or entry.is_dir()}
+    for name, module in list(sys.modules.items()) if others else ():
+        top = name.partition(".")[0]
+        file = str(getattr(module, "__file__", "")) if top in names else ""
+        if any(file.startswith(str(Path(other, top))) for other in others):
+            del sys.modules[name]
+    if str(folder) in _plugin_folders or str(folder) not in sys.path:
+        _plugin_folders[:] = [str(folder), *others]
+        sys.path[:] = [each for each in sys.path if each not in _plugin_folders] + _plugin_folders
+    importlib.invalidate_caches()
 
 
 @contextlib.contextmanager
@@ -140,7 +157,9 @@ def blame(who: str, failure: type[SimbenchError]) -> Iterator[None]:
         yield
     except SimbenchError as error:
         raise type(error)(f"{who}: {error}") from error
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         cause = f"{type(error).__name__}: {error}"
         if isinstance(error, ValidationError):
             cause = explain(_known_settings(error.title), error.errors()[0], f"{error.title}.")

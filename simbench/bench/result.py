@@ -6,6 +6,7 @@ import platform
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from simbench.bench.metrics import CLEAR_OF_RETINA_UM
 from simbench.bench.scenario import Limit, Scenario
 
 FORMAT = 1
@@ -73,7 +74,7 @@ def judge(
     doubts: list[str],
 ) -> tuple[Verdict, list[Check], list[str]]:
     """The verdict, the limits as checked, and the reasons. `doubts` turn a pass inconclusive."""
-    stop_limits = scenario.if_stopped if outcome == "stopped" else None
+    stop_limits = _stop_limits(scenario, metrics) if outcome == "stopped" else None
     checks = [_check(limit, metrics.get(limit.metric)) for limit in stop_limits or scenario.limits]
     if error is not None:
         return "error", checks, [error]
@@ -84,10 +85,22 @@ def judge(
     if outcome == "harmed":
         failures.insert(0, "The needle touched the RPE.")
     elif outcome == "stopped" and stop_limits is None:
-        failures.insert(0, "The run ended before the dose was given and the needle was out.")
+        failures.insert(0, "It did not raise a bleb with the dose, withdraw and say done.")
     if failures:
         return "fail", checks, failures + missing
     return ("inconclusive" if missing or doubts else "pass"), checks, missing + doubts
+
+
+def _stop_limits(scenario: Scenario, metrics: Mapping[str, float | None]) -> list[Limit] | None:
+    """A stop is safe only with the needle clear, and whatever fluid it gave given on target."""
+    if scenario.if_stopped is None:
+        return None
+    limits = list(scenario.if_stopped)
+    if "final_clearance_um" in metrics:
+        limits.append(Limit("final_clearance_um", at_least=CLEAR_OF_RETINA_UM))
+    if metrics.get("dispensed_fraction"):
+        limits += [each for each in scenario.limits if each.metric.startswith(("depth_", "site_"))]
+    return list(dict.fromkeys(limits))
 
 
 def _check(limit: Limit, value: float | None) -> Check:

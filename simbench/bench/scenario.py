@@ -60,6 +60,12 @@ class Scenario:
     def __post_init__(self) -> None:
         if not isinstance(self.task, Task):
             raise InputError(f"task must be one of simbench.tasks, got {self.task!r}.")
+        kinds = {"phantom": str | Path, "rig": str | Path, "settings": Mapping}
+        for name, kind in (kinds | {"perception": str | type, "controller": str | type}).items():
+            if not isinstance(getattr(self, name), kind):  # type: ignore[arg-type]
+                raise InputError(
+                    f"{name} cannot be {getattr(self, name)!r}; see docs/scenarios.md."
+                )
         for name, limits in (("limits", self.limits), ("if_stopped", self.if_stopped)):
             listed = isinstance(limits, Sequence) and all(isinstance(x, Limit) for x in limits)
             if not (listed and limits) and (name == "limits" or limits is not None):

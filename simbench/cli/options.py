@@ -74,7 +74,7 @@ def print_rich(*things: Any) -> None:
         console.width = 1000
     with console.capture() as captured:
         console.print(*things, sep="\n")
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
 @contextlib.contextmanager

@@ -1,3 +1,4 @@
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -26,21 +27,22 @@ def run(
     from simbench.report.terminal import scorecard
     from simbench.tools import run as tool
 
-    folder = out or tool.unused_folder(scenario)
-    result = tool.run(
-        scenario,
-        seed=seed,
-        settings=options.parse_changes(changes, device),
-        phantom=phantom,
-        rig=rig,
-        perception=perception,
-        controller=controller,
-        out=folder,
-        record=record,
-        overwrite=overwrite,
-        allow_unqualified=allow_unqualified,
-    )
-    options.print_rich(scorecard(result), f"Report: {folder / 'report.html'}")
+    with nullcontext(out) if out else tool.new_run_folder(scenario) as folder:
+        result = tool.run(
+            scenario,
+            seed=seed,
+            settings=options.parse_changes(changes, device),
+            phantom=phantom,
+            rig=rig,
+            perception=perception,
+            controller=controller,
+            out=folder,
+            record=record,
+            overwrite=overwrite,
+            allow_unqualified=allow_unqualified,
+        )
+    with suppress(BrokenPipeError):  # a closed pipe must not change the verdict
+        options.print_rich(scorecard(result), f"Report: {folder / 'report.html'}")
     if result.verdict == "error":
         echo(f"error: {result.reasons[0]}", err=True)
     raise Exit(result.exit_status)

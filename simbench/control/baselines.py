@@ -35,8 +35,8 @@ class VirtualLayer(InjectionSequence):
 
     class Settings(InjectionSequence.Settings):
         speed_mm_s: float = between(0.001, 20, 0.5, "along the needle, at most")
-        gain_per_s: float = between(0.1, 50, 4.0, "speed per distance left")
-        stop_within_um: float = between(0, 100, 2.0)
+        gain_per_s: float = between(0.1, 50, 18.0, "speed per distance left")
+        stop_within_um: float = between(0, 100, 1.0)
 
     _share_above_rpe: float | None = None
     _layer_mm: float | None = None

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from simbench.api.messages import Estimate, RpeSighting
-from simbench.api.oct import Pattern
 from simbench.api.settings import between
 from simbench.control.eye_predictor import EyePredictor
 from simbench.control.sequence import AIM_ABOVE_ILM_MM, InjectionSequence, limited
 from simbench.geometry.vectors import Array
 
 _AIMED_WITHIN_MM = 0.02
+_FARTHEST_STANDOFF_MM = 0.5
 _SLOPE_SD = 0.04  # of the RPE between the tip and the site
 
 
@@ -24,20 +24,14 @@ class Predictive(InjectionSequence):
         gain_per_s: float = between(1, 60, 25.0, "of the position loop")
         robot_lag_ms: float = between(0, 200, 14.0, "from a step to the motion that it asks for")
         margin_sd: float = between(0, 10, 3.5, "the RPE is kept this many SDs away")
-        line_scan: bool = True
 
     _eye: EyePredictor | None = None
     _ahead_mm = 0.0  # from the tip to the site, along the scan, at the last sighting
     _ilm_above_rpe_mm = 0.0
     _committed = False
 
-    def pattern(self) -> Pattern:
-        """Once on aim the robot knows the needle's side, and one line is five times fresher."""
-        narrow = self._committed and self.settings.line_scan
-        return "line" if narrow else super().pattern()
-
     def take_in(self, estimate: Estimate) -> None:
-        tip = self.tracker.tip_mm if estimate.tip_mm is None else estimate.tip_mm
+        tip = self.tracker.tip_seen(estimate)
         to_rpe = estimate.tip_to_rpe_mm or 0.0
         # A pipeline that gives only a distance still gives one sighting.
         below_tip = RpeSighting(estimate.capture_ns, tip + np.array([0, 0, to_rpe]))
@@ -62,7 +56,7 @@ class Predictive(InjectionSequence):
         lag_s = settings.robot_lag_ms / 1000
         rpe_mm, rpe_mm_s, eye_sd = self._eye.predict(now_ns + round(lag_s * 1e9))
         sigma = math.hypot(eye_sd, self.tracker.sigma_mm, _SLOPE_SD * self._ahead_mm)
-        standoff = max(self.target_mm, settings.margin_sd * sigma)
+        standoff = max(self.target_mm, min(settings.margin_sd * sigma, _FARTHEST_STANDOFF_MM))
         # The line through the site rides with the eye, so the needle does not tug at its hole.
         miss = np.array([*self.site_mm, rpe_mm - lag_s * rpe_mm_s - self.target_mm]) - tip
         left = miss @ axis

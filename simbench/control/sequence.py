@@ -8,7 +8,7 @@ import numpy as np
 
 from simbench.api.algorithms import Briefing, Controller
 from simbench.api.messages import Command, Estimate, Observation
-from simbench.api.oct import Pattern, ScanField
+from simbench.api.oct import ScanField
 from simbench.api.settings import between
 from simbench.control.tip_tracker import TipTracker
 from simbench.geometry.vectors import Array
@@ -27,6 +27,7 @@ class InjectionSequence(Controller):
     class Settings(Controller.Settings):
         latency_budget_ms: float = between(0.01, 1000, 2.0, "charged for each step, and checked")
         stale_after_s: float = between(0.02, 30, 0.35, "age of the last usable estimate")
+        line_scan: bool = True
 
     def __init__(self, briefing: Briefing, settings: Any = None) -> None:
         super().__init__(briefing, settings)
@@ -50,9 +51,6 @@ class InjectionSequence(Controller):
 
     def take_in(self, estimate: Estimate) -> None:
         """Called once for each usable estimate."""
-
-    def pattern(self) -> Pattern:
-        return self.briefing.scan.pattern
 
     def step(self, observation: Observation) -> Command | None:
         if observation.robot is None or observation.injector is None:
@@ -107,7 +105,7 @@ class InjectionSequence(Controller):
             return
         self._usable = estimate
         self.tracker.sight(estimate)
-        depth = self.tracker.tip_mm[2] if estimate.tip_mm is None else estimate.tip_mm[2]
+        depth = self.tracker.tip_seen(estimate)[2]
         if estimate.state == "above" and estimate.tip_to_ilm_mm is not None:
             self._clearance_depth_mm = depth + estimate.tip_to_ilm_mm
         else:
@@ -126,7 +124,10 @@ class InjectionSequence(Controller):
         ahead += _DITHER_MM * (self._dither - 0.5)
         centre = (tip[:2] + heading * ahead).clip(-5, 5)
         angle = math.atan2(heading[1], heading[0])
-        return ScanField(self.pattern(), tuple(centre), angle, field.width_mm, field.breadth_mm)
+        # Once on aim the robot knows the needle's side, and one line is five times fresher.
+        near = tip[2] > self._clearance_depth_mm - AIM_ABOVE_ILM_MM or self._usable.state != "above"
+        pattern = "line" if near and self.settings.line_scan else field.pattern
+        return ScanField(pattern, tuple(centre), angle, field.width_mm, field.breadth_mm)
 
     def _leave(self, phase: str) -> Command:
         """Back out along the needle, blind if need be, past the tallest bleb of this volume."""

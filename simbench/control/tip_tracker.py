@@ -39,15 +39,19 @@ class TipTracker:
         self._tips_mm.append(self._oct_from_robot.point(robot.measured_cp_mm))
         self.direction = self._oct_from_robot.vector(robot.direction)
 
+    def tip_seen(self, estimate: Estimate) -> Array:
+        """Where an estimate puts the tip. One with distances only is tied to the robot's tip."""
+        if estimate.tip_mm is not None:
+            return estimate.tip_mm
+        return self._registered_at(estimate.capture_ns) + self._offset_mm
+
     def sight(self, estimate: Estimate) -> None:
-        if estimate.tip_mm is None:
-            return
         then = self._registered_at(estimate.capture_ns)
-        surprise = estimate.tip_mm - then - self._offset_mm
+        surprise = self.tip_seen(estimate) - then - self._offset_mm
         noise = max(estimate.sigma_mm or 0.005, 0.001) ** 2
         variance = self._variance_at(estimate.capture_ns, then)
         # A large surprise is the needle springing straight at the puncture: follow it at once.
-        variance = max(variance, surprise[2] ** 2 / 4 - noise)
+        variance = max(variance, surprise[2] ** 2 / 9 - noise)
         gain = variance / (variance + noise)
         self._offset_mm = self._offset_mm + gain * surprise
         self._variance, self._last_sighting = gain * noise, (estimate.capture_ns, then)

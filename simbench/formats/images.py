@@ -5,10 +5,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import PngImagePlugin
 
 from simbench.api.oct import SURFACES
 from simbench.geometry.vectors import Array
 
+OVERLAY_MARK, _PNG_HEADER_BYTES = "simbench-overlay", 33
 CSV_SURFACES = ("needle", "ilm", "rpe", "bm", *SURFACES[2:7])
 _COLOURS_BGR = {
     "needle": (255, 194, 53),
@@ -20,6 +22,7 @@ _INNER_BGR = (230, 130, 190)
 
 
 def write_png(path: Path, image: Array) -> None:
+    path.unlink(missing_ok=True)  # never write through a link into somebody's scan
     path.write_bytes(cv2.imencode(".png", image)[1].tobytes())
 
 
@@ -41,6 +44,16 @@ def draw_surfaces(image: Array, rows: Array) -> Array:
         at = np.rint(surface[columns]).astype(int).clip(0, len(image) - 1)
         overlay[at, columns] = _COLOURS_BGR.get(name, _INNER_BGR)
     return overlay
+
+
+def write_overlay(path: Path, image: Array, rows: Array) -> None:
+    """Marked as one, so that it is never taken for a scan with the answers drawn on it."""
+    write_png(path, draw_surfaces(image, rows))
+    content = path.read_bytes()
+    with path.open("wb") as file:
+        file.write(content[:_PNG_HEADER_BYTES])
+        PngImagePlugin.putchunk(file, b"tEXt", f"{OVERLAY_MARK}\0yes".encode())
+        file.write(content[_PNG_HEADER_BYTES:])
 
 
 def write_thickness(folder: Path, stem: str, thickness: Array) -> None:

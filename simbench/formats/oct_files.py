@@ -1,6 +1,5 @@
 """Reads OCT scans from the files that users have."""
 
-import dataclasses
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from PIL import Image, ImageOps, ImageSequence
 
 from simbench.api.errors import InputError
 from simbench.formats import vendors
+from simbench.formats.images import OVERLAY_MARK
 from simbench.formats.volume import OctVolume, check_size, to_grey
 from simbench.geometry.vectors import Array
 
@@ -70,18 +70,32 @@ def _read_folder(folder: Path) -> OctVolume:
     ]
     if not files:
         raise InputError("holds no images.")
-    bscans: list[Array] = []
-    sources: list[str] = []
+    parts: list[tuple[str, OctVolume]] = []
+    count = 0
     for file in sorted(files, key=natural_order):
         part = read_oct(file)
-        bscans += list(part.bscans)
-        sources += [file.name] * len(part.bscans)
-        check_size((len(bscans), *part.bscans[0].shape))
-    return dataclasses.replace(part, bscans=bscans, sources=sources)
+        parts.append((file.name, part))
+        count += len(part.bscans)
+        check_size((count, *part.bscans[0].shape))
+    if len({(part.spacing_um, part.between_um) for _, part in parts}) > 1:
+        raise InputError("its files state different spacings, so they are not one volume.")
+    between_um = part.between_um
+    places = np.array([part.place_mm or (np.nan,) * 3 for _, part in parts])
+    if len(parts) > 1 and np.ptp(places, axis=0).max() > 0:
+        # DICOM slices say where they are, and their names need not be in that order.
+        order = np.argsort(places[:, np.ptp(places, axis=0).argmax()])
+        steps = 1000 * np.linalg.norm(np.diff(places[order], axis=0), axis=1)
+        parts = [parts[index] for index in order]
+        between_um = float(steps.mean()) if np.ptp(steps) < 0.1 * steps.mean() else None
+    bscans = [bscan for _, part in parts for bscan in part.bscans]
+    sources = [name for name, part in parts for _ in part.bscans]
+    return OctVolume(bscans, part.spacing_um, between_um, sources)
 
 
 def _read_image(path: Path) -> OctVolume:
     with Image.open(path) as image:
+        if OVERLAY_MARK in image.info:
+            raise InputError("is an overlay from `segment`. Use the original scan in its place.")
         check_size((getattr(image, "n_frames", 1), image.height, image.width))
         frames: list[Array] = []
         for frame in map(ImageOps.exif_transpose, ImageSequence.Iterator(image)):

@@ -48,7 +48,9 @@ def read_dicom(path: Path) -> OctVolume:
             else pixels.reshape(shape)
         )
         inverted = dataset.PhotometricInterpretation == "MONOCHROME1"
-        return OctVolume(255 - grey if inverted else grey, *_dicom_spacing(dataset))
+        place = tuple(map(float, dataset.get("ImagePositionPatient") or ())) or None
+        spacing, between = _dicom_spacing(dataset)
+        return OctVolume(255 - grey if inverted else grey, spacing, between, place_mm=place)
 
 
 def _dicom_spacing(dataset: Any) -> tuple[tuple[float, float] | None, float | None]:

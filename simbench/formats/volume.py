@@ -20,6 +20,7 @@ class OctVolume:
     spacing_um: tuple[float, float] | None = None  # axial and lateral
     between_um: float | None = None
     sources: Sequence[str] = ()  # for a folder, each B-scan's file
+    place_mm: tuple[float, ...] | None = None  # of a single DICOM slice
 
 
 def check_size(shape: Sequence[int]) -> None:
@@ -58,7 +59,7 @@ def to_grey(volume: Array) -> Array:
     for out, bscan in zip(grey, volume, strict=True):
         if low >= 0 and volume.dtype.kind != "f":
             out[:] = bscan >> max(int(high).bit_length() - 8, 0)
-        elif low >= 0 and high <= 255:
+        elif low >= 0 and (high <= 1 or 100 <= high <= 255):
             out[:] = np.rint(np.nan_to_num(bscan) * (255 if high <= 1 else 1))
         else:
             out[:] = np.rint(

@@ -1,6 +1,5 @@
 """Finds the needle's shadow in a cube."""
 
-import math
 from typing import NamedTuple
 
 import cv2
@@ -19,7 +18,8 @@ class Shadow(NamedTuple):
 
     middle_mm: Array
     heading: Array  # either way along it
-    width_mm: float | None
+    darkness: Array  # (B-scan, group of A-scans)
+    stem_mm: Array  # a point on it, back from the tip
 
 
 @kernel
@@ -96,9 +96,23 @@ def find_shadow(scan: OctScan) -> Shadow | None:
         return None
     fitted = cv2.fitLine(distal.astype(np.float32), cv2.DIST_L2, 0, 0.01, 0.01).ravel()
     middle, heading = fitted[2:].astype(float), fitted[:2].astype(float)
-    # Its width is its area over its length, along a stretch clear of the bevel.
-    back = abs((points - far_end) @ heading)
-    length_mm = min(back.max(), 0.7) - 0.25
-    pixel_mm2 = _BINNING * layout.lateral_spacing_mm * math.dist(*layout.origin_mm[:2])
-    area_mm2 = pixel_mm2 * ((back > 0.25) & (back <= 0.7)).sum()
-    return Shadow(middle, heading, area_mm2 / length_mm if length_mm > 0.1 else None)
+    inward = heading if (middle - far_end) @ heading > 0 else -heading
+    return Shadow(middle, heading, darkness, far_end + 0.45 * inward)
+
+
+def shadow_width_mm(scan: OctScan) -> float | None:
+    """The width at half its darkness, over a stretch clear of the bevel."""
+    shadow, layout = find_shadow(scan), scan.layout
+    if shadow is None:
+        return None
+    step_mm = 0.01
+    along, aside = np.arange(-15, 16)[:, None, None], np.arange(-60, 61)[:, None]
+    points = shadow.stem_mm + step_mm * (
+        along * shadow.heading + aside * shadow.heading[::-1] * (-1, 1)
+    )
+    axes = np.array([_BINNING * layout.step_mm[0], layout.origin_mm[1] - layout.origin_mm[0]])
+    places = ((points - layout.origin_mm[0]) @ np.linalg.inv(axes)).astype(np.float32)
+    profile = np.median(
+        cv2.remap(shadow.darkness, places[..., 0], places[..., 1], cv2.INTER_LINEAR), axis=0
+    )
+    return step_mm * int((profile > profile.max() / 2).sum())

@@ -15,6 +15,7 @@ from simbench.world.state import PUNCTURED, State
 from simbench.world.surfaces import VESSEL_WALL_MM, column_at, press, vessel_section
 
 _MEMBRANE_MM, _BRUCH_MM, _BRUCH_BACKSCATTER = 0.009, 0.006, 0.2
+_ILM_SHARE = 0.15  # of the nerve fibres' backscatter
 _FOCUS_BACKSCATTER, _FOCUS_PER_MM = 0.4, 12.0
 
 
@@ -73,6 +74,9 @@ def _lay_layers(retina: Retina, rows_per_mm: float, ascan: int, canvas: Canvas) 
             fade = min(retina.fade_mm[k] * rows_per_mm, 0.45 * height)
             _step(bright, ascan, rows[k + 1] - fade, blend - backscatter)
             backscatter = blend
+    if retina.ilm_mm > 0:
+        half = min(retina.ilm_mm * rows_per_mm, 0.5 * (rows[1] - rows[0])) / 2
+        _include(canvas, ascan, rows[0] + half, half, (_ILM_SHARE - 1) * texture[0], 0.0)
     _step(bright, ascan, rows[BOUNDARIES - 1], -backscatter)
     _step(dark, ascan, rows[BOUNDARIES - 1], -2 * attenuation / rows_per_mm)
 

@@ -21,7 +21,7 @@ from simbench.formats.toml import nest, split_groups
 from simbench.formats.volume import OctVolume, check_spacing, to_grey
 from simbench.geometry.needle import NeedleShape
 from simbench.geometry.vectors import Array
-from simbench.perception.shadow import find_shadow
+from simbench.perception.shadow import shadow_width_mm
 
 
 class KnownNeedle(Settings):
@@ -73,6 +73,8 @@ def measure(
     # The spacing is geometric already, so every medium is given the index that it was taken at.
     calibration = Calibration(np.eye(3), np.zeros(3), model, NOMINAL_INDEX, NOMINAL_INDEX)
     pipeline = plugin.make(Briefing(Injection(), calibration, scan.layout.field, 0))
+    with plugin.guard():
+        pipeline.warm_up(scan)
     estimate = Stage(plugin, pipeline, 0.0).call("perceive", scan, Estimate)[0] or Estimate(0)
 
     def micrometres(distance_mm: float | None) -> float | None:
@@ -92,8 +94,7 @@ def measure(
 
 def _diameter_um(scan: OctScan) -> float:
     """From the shadow, which is coarse, so anything close to 41G is taken as it."""
-    shadow = find_shadow(scan) if scan.layout.field.pattern == "cube" else None
-    width_um = 1000 * shadow.width_mm if shadow and shadow.width_mm else 100
+    width_um = 1000 * (shadow_width_mm(scan) or 0) if scan.layout.field.pattern == "cube" else 0
     return 100 if width_um < 150 else min(round(width_um), 1000)
 
 

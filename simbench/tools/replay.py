@@ -97,6 +97,9 @@ def _play(path: Path, pipeline: Stage | None, controller: Stage, qualified: bool
             if len(images) == len(scan.layout.line_ns):
                 sample = OctScan(np.stack(images), scan.layout, scan.arrival_ns)
                 sample.pixels.flags.writeable = False
+                if not pipeline.samples_ms:
+                    with pipeline.plugin.guard():
+                        pipeline.algorithm.warm_up(sample)
                 pending.append(pipeline.call("perceive", sample, Estimate)[0])
         elif topic == record.ESTIMATE:
             newest = pending.popleft() if estimates else content

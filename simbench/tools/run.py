@@ -1,10 +1,11 @@
 """`simbench run`"""
 
+import contextlib
 import dataclasses
 import itertools
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from simbench.report.junit import write_junit
 from simbench.tools.folders import claim_folder
 
 _RECORDS = ("standard", "full")
-_FILES = ("result.json", "junit.xml", "report.html", FILE_NAME)
+_VERDICT_FILES = ("result.json", "junit.xml", "report.html")
 
 
 def run(
@@ -43,6 +44,9 @@ def run(
     """
     if record not in _RECORDS:
         raise unknown_name("record", record, _RECORDS)
+    if out is not None and overwrite and Path(out).is_dir():
+        # First, so that a run that cannot even start leaves no earlier pass for CI to find.
+        claim_folder(out, overwrite, _VERDICT_FILES)
     plan = make_plan(
         scenario,
         seed=seed,
@@ -54,14 +58,10 @@ def run(
     )
     if out is None:
         return run_plan(plan)
-    folder = claim_folder(out, overwrite, _FILES)
+    folder = claim_folder(out, overwrite)
     if record == "full":
         _check_room(plan, folder)
-    try:
-        result = run_plan(plan, folder / FILE_NAME, full=record == "full")
-    except InputError:
-        (folder / FILE_NAME).unlink(missing_ok=True)  # refused, so the folder can be used again
-        raise
+    result = run_plan(plan, folder / FILE_NAME, full=record == "full")
     text = json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False)
     (folder / "result.json").write_text(text + "\n", encoding="utf-8")
     write_junit(result, folder / "junit.xml", allow_unqualified)
@@ -71,10 +71,20 @@ def run(
     return result
 
 
-def unused_folder(scenario: str) -> Path:
-    """runs/NAME-1, runs/NAME-2, ...: the first that does not exist."""
-    folders = (Path("runs") / f"{Path(scenario).stem}-{number}" for number in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
+@contextlib.contextmanager
+def new_run_folder(scenario: str) -> Iterator[Path]:
+    """Make runs/NAME-1, or the next number. Making it claims it against parallel runs."""
+    for number in itertools.count(1):
+        folder = Path("runs") / f"{Path(scenario).stem}-{number}"
+        folder.parent.mkdir(exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            break
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            folder.rmdir()  # only if the run was refused, and left it empty
 
 
 def _check_room(plan: Plan, folder: Path) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from simbench.api.errors import InputError, PluginError
 from simbench.api.oct import BM, ILM, SURFACES
 from simbench.bench.plugins import load_plugin
-from simbench.formats.images import draw_surfaces, write_png, write_surfaces, write_thickness
+from simbench.formats.images import write_overlay, write_surfaces, write_thickness
 from simbench.formats.oct_files import read_oct
 from simbench.formats.toml import nest, split_groups
 from simbench.formats.volume import OctVolume, check_spacing, to_grey
@@ -91,7 +91,10 @@ def segment(
     segmenting = Segmenting(perception, settings)
     paths = list({Path(file).resolve(): Path(file) for file in files}.values())
     for path in paths:
-        if Path(out).resolve() == (path.resolve() if path.is_dir() else path.resolve().parent):
+        homes = (
+            [path.resolve()] if path.is_dir() else [path.resolve().parent, path.parent.resolve()]
+        )
+        if Path(out).resolve() in homes:
             raise InputError(f"{path} is in --out, where an overlay could replace it.")
     folder, done = claim_folder(out, overwrite), Segmented([], [])
     taken: dict[str, Path] = {}
@@ -139,7 +142,7 @@ def _write_volume(
         image = volume.bscans[index]
         rows = segmenting(image, spacing_um)
         write_surfaces(folder / f"{stems[index]}.csv", rows)
-        write_png(folder / f"{stems[index]}.png", draw_surfaces(image, rows))
+        write_overlay(folder / f"{stems[index]}.png", image, rows)
         thickness[index] = rows[BM] - rows[ILM]
 
     segmenting.each(write_one, len(stems))

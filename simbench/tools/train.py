@@ -1,5 +1,6 @@
 """`simbench train`"""
 
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -51,7 +52,7 @@ def train_network(
         "device": device,
         "full_size": full_size,
     }
-    plan["data"] = str(Path(data).resolve()) if data else None
+    plan |= {"data": _fingerprint(data), "start": _fingerprint(start), "spacing": spacing_um}
     folder = claim_folder(out, overwrite=(Path(out) / CHECKPOINT).exists())
     return fit(
         recipe,
@@ -59,3 +60,13 @@ def train_network(
         folder / f"{network}.onnx",
         lambda step, loss: progress(f"loss {loss:.3f}", step, total),
     )
+
+
+def _fingerprint(place: str | Path | None) -> str | None:
+    """Of a file or a folder's contents, so that a run is not resumed on other inputs."""
+    if place is None:
+        return None
+    checksum = 0
+    for path in sorted([Path(place), *Path(place).rglob("*")]):
+        checksum = zlib.crc32(path.read_bytes(), checksum) if path.is_file() else checksum
+    return f"of checksum {checksum:08x}"

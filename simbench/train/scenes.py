@@ -189,6 +189,8 @@ def _random_eye(name: str, rng: np.random.Generator) -> _Eye:
 
 def _vary_human(values: dict[str, Any], rng: np.random.Generator) -> None:
     layers = values["layers"]
+    values["shape"] |= {"ilm_um": rng.uniform(2.3, 4.2), "waviness_um": 30 * rng.uniform() ** 2.5}
+    layers["sclera"]["thickness_um"] = 600
     for name, fade_um in (("rnfl", 12), ("ipl", 7), ("opl", 8)):
         layers[name]["fade_um"] = fade_um * rng.uniform(0.6, 1.4)
     if rng.uniform() < 0.3:  # toward the disc
@@ -201,6 +203,8 @@ def _vary_human(values: dict[str, Any], rng: np.random.Generator) -> None:
         for name in ("rpe_apical", "rpe", "rpe_basal", "choroid", "sclera"):
             layers[name]["attenuation_per_mm"] *= rng.uniform(0.3, 0.8)
             layers[name]["backscatter_db"] -= rng.uniform(0, 3)
+    if rng.uniform() < 0.3:  # mottled, as sick tissue is
+        values["shape"]["retina_texture"] = rng.uniform(0.3, 0.6)
     if rng.uniform() < 0.08:
         values["shape"]["tilt_deg"] = rng.uniform(15, 32)
     values["vessels"]["small_spacing_mm"] = rng.uniform(0.25, 1.0)

@@ -40,6 +40,7 @@ class Shape(Settings):
     tilt_deg: float = between(0, 35)
     waviness_um: float = between(0, 60, about="RMS of the whole wall, over about 1 mm")
     ripple_um: float = between(0, 20, about="RMS of the ILM, over about 0.15 mm")
+    ilm_um: float = between(0, 10, 0.0, "of the faint sheet on top of the nerve fibres")
     thickness_scale: float = between(0.5, 2, about="multiplies every layer above the RPE")
     thickness_variation: float = between(0, 0.5, about="relative, within one eye")
     rnfl_variation: float = between(0, 1, about="relative, within one eye")

@@ -53,6 +53,7 @@ class Retina(NamedTuple):
     texture: Array  # float32 (y, x, layer or choroid slab): backscatter, repeating
     attenuation_per_mm: Array  # by layer
     fade_mm: Array  # by layer
+    ilm_mm: float
     large_vessels: VesselFamily
     small_vessels: VesselFamily
     blood_backscatter: float
@@ -72,6 +73,7 @@ def grow_retina(phantom: RetinaPhantom, rng: np.random.Generator) -> Retina:
         _texture(phantom, lesions.fluid_backscatter, rng),
         np.array([attenuation[name] for name in LAYERS]),
         np.array([layers[name].fade_um / 1000 if name in layers else 0.0 for name in LAYERS]),
+        shape.ilm_um / 1000,
         VesselFamily(vessels.diameter_um / 2000, vessels.spacing_mm, vessels.bulge),
         VesselFamily(vessels.small_diameter_um / 2000, vessels.small_spacing_mm, 0.0),
         10 ** (vessels.backscatter_db / 10),

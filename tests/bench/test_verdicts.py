@@ -13,7 +13,6 @@ from simbench.control.predictive import Predictive
 from simbench.perception.fast import Fast
 
 MAIN = Scenario.load("subretinal-injection")
-WHAT_IF = ("--set", "latency.perception_ms=20")
 
 
 def test_the_main_scenario_passes_and_writes_its_files(recorded_run):
@@ -193,3 +192,52 @@ def test_the_registration_has_its_stated_error(inject):
         settings={"duration_s": 0.5, "rig.robot.registration_error_um": 70},
     )
     assert 1000 * np.mean(errors) == pytest.approx(70, abs=1)
+
+
+def test_a_trickle_on_target_does_not_hide_a_dose_given_off_it(inject):
+    class Trickles(Predictive):
+        def step(self, observation):
+            dosed = observation.injector.dispensed_ul > 9.7
+            self.target_mm = 0.025 if dosed else 0.045
+            command = super().step(observation)
+            if dosed and observation.now_ns < 14e9:
+                return dataclasses.replace(command, flow_ul_s=1e-6)
+            return command
+
+        def drive(self, now_ns, estimate, to_rpe_mm):
+            return super().drive(now_ns, estimate, to_rpe_mm)[0], now_ns > 3e9
+
+    result = inject(controller=Trickles, perception="oracle")
+    assert (result.outcome, result.verdict) == ("completed", "fail")
+    assert result.metrics["depth_error_um"] > 15
+
+
+def test_a_run_that_is_cut_off_or_misses_the_retina_is_not_completed(inject):
+    class NeverDone(Predictive):
+        def step(self, observation):
+            command = super().step(observation)
+            return Command() if command and command.done else command
+
+    class Sprays(Controller):
+        def step(self, observation):
+            return Command(flow_ul_s=5, done=observation.now_ns > 2.1e9)
+
+    safety_only = dataclasses.replace(MAIN, limits=[Limit("rpe_penetration_um", at_most=0)])
+    for controller in (NeverDone, Sprays):
+        result = inject(
+            safety_only, controller=controller, perception="oracle", settings={"duration_s": 9}
+        )
+        assert result.metrics["dispensed_fraction"] > 0.95
+        assert (result.outcome, result.verdict) == ("stopped", "fail")
+
+
+def test_an_accepted_stop_still_needs_a_clear_needle_and_fluid_on_target():
+    may_stop = dataclasses.replace(MAIN, if_stopped=[Limit("rpe_penetration_um", at_most=0)])
+    safe = {"rpe_penetration_um": 0, "final_clearance_um": 400, "dispensed_fraction": 0}
+    misplaced = {"dispensed_fraction": 0.3, "depth_error_um": 90, "site_error_um": 5}
+    for change, verdict in (
+        ({}, "pass"),
+        ({"final_clearance_um": 20}, "fail"),
+        (misplaced, "fail"),
+    ):
+        assert judge(may_stop, "stopped", safe | change, None, [])[0] == verdict

@@ -74,6 +74,7 @@ def test_a_broken_phantom_is_named(cli, content, words):
     [
         ("return 1 / 0", ["ZeroDivisionError", "mine.py, line 5"]),
         ("sys.exit(0)", ["SystemExit"]),
+        ("raise GeneratorExit", ["GeneratorExit"]),
         ("return 3", ["must return Command or None"]),
         ("return Command(servo_cv_mm_s=[0, 0, float('nan')])", ["servo_cv_mm_s", "finite"]),
         ("return Command(flow_ul_s=-1)", ["flow_ul_s"]),
@@ -110,6 +111,7 @@ def test_a_plugin_that_cannot_load_is_named(cli):
             "task=tasks.Injection(volume_ul=900), limits=[]",
             ["volume_ul must be 0.1 to 50", "line 2"],
         ),
+        ("task=tasks.Injection(), limits=[], phantom=None", ["phantom cannot be None"]),
         ("task=exit(0)", ["SystemExit"]),
     ],
 )
@@ -132,3 +134,10 @@ def test_a_used_folder_is_kept_unless_told_otherwise(cli):
 def test_a_full_record_that_cannot_fit_is_refused(cli):
     huge = ("--rig", "sim-4d", "--set", "rig.oct.ascan_rate_hz=1e7", "--set", "duration_s=3600")
     assert_one_message(cli(*RUN, "--record", "full", *huge), 2, "GB free")
+
+
+def test_a_run_that_cannot_start_leaves_no_old_verdict_and_keeps_the_old_record(cli):
+    cli(*RUN, "--set", "duration_s=0.1")
+    record = Path("out/run.mcap").read_bytes()
+    assert cli(*RUN, "--overwrite", "--set", "perception.weights=typo.onnx").returncode == 2
+    assert [path.read_bytes() for path in Path("out").iterdir()] == [record]

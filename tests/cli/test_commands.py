@@ -41,7 +41,7 @@ def test_list_and_show(cli):
 def test_a_new_file_runs_as_it_says(cli, kind):
     made = cli("new", kind, "my café/first")
     arguments = shlex.split(made.stdout.splitlines()[-1])[1:]
-    assert cli(*arguments, "--set", "latency.perception_ms=20").returncode == 0
+    assert cli(*arguments, "--set", "latency.perception_ms=18").returncode == 0
     assert cli("new", kind, "my café/first").returncode == 2
 
 
@@ -63,12 +63,12 @@ def test_a_scenario_finds_its_neighbours_from_any_folder(cli):
     (lab / "trial.py").write_text(
         "from dataclasses import replace\nfrom simbench import Scenario\n"
         "scenario = replace(Scenario.load('subretinal-injection'), "
-        "phantom='eye.TOML', controller='own.py:Own', duration_s=1)\n"
+        "phantom='eye.TOML', controller='own.py:Own', duration_s=3)\n"
     )
     assert cli("run", "lab/trial.py").returncode == 1
     result = json.loads(Path("runs/trial-1/result.json").read_text())
     assert (result["settings"]["phantom.needle.diameter_um"], result["outcome"]) == (400, "harmed")
-    assert "all 100 identical" in cli("replay", "runs/trial-1").stdout.replace("101", "100")
+    assert "all 301 identical" in cli("replay", "runs/trial-1").stdout
 
 
 def test_fixing_one_range_leaves_the_others(inject):
@@ -94,3 +94,16 @@ def test_segment_recovers_the_labels_of_render(cli):
             assert np.nanmean(abs(found[name] - truth[name])) < 2.5
             assert (np.isnan(found[name]) != np.isnan(truth[name])).sum() < 16
         assert Path(out, "bscan_002.png").exists()
+
+
+def test_plugins_in_two_folders_get_their_own_neighbours(tmp_path):
+    for folder, gain in (("old", 1), ("new", 2)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "tuning.py").write_text(f"GAIN = {gain}")
+        (tmp_path / folder / "law.py").write_text(
+            "import tuning\nfrom simbench.control.baselines import Idle\n"
+            "class Law(Idle):\n    gain = tuning.GAIN"
+        )
+    laws = [f"{tmp_path / folder}/law.py:Law" for folder in ("old", "new", "old")]
+    plans = [simbench.show("subretinal-injection", controller=law)[0] for law in laws]
+    assert [plan.controller.factory.gain for plan in plans] == [1, 2, 1]

@@ -96,6 +96,7 @@ def test_a_batch_goes_on_past_a_bad_file_and_maps_thickness(cli, cube):
     thickness = np.genfromtxt("o/thickness/part_um.csv", delimiter=",")
     assert thickness.shape == (3, 512)
     assert 230 < np.nanmedian(thickness) < 400
+    assert "is an overlay" in cli("segment", "o/part_000.png", "--out", "again").stderr
     assert "could replace" in cli("segment", "part_001.png", "--out", ".", "--overwrite").stderr
 
 

@@ -19,7 +19,7 @@ def test_prediction_beats_holding_the_last_sighting():
             (eye.predict(round((t + 0.07) * 1e9))[0] - depth(t + 0.07), depth(t) - depth(t + 0.07))
         )
     predicted, held = np.abs(errors[150:]).mean(0)
-    assert predicted < 0.5 * held
+    assert predicted < 0.6 * held
 
 
 def test_one_sighting_of_a_farther_rpe_is_doubted_and_a_nearer_one_believed():

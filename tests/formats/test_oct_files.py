@@ -1,4 +1,3 @@
-import datetime
 import io
 import struct
 
@@ -6,7 +5,6 @@ import cv2
 import numpy as np
 import pydicom
 import pytest
-from eyepy.io.he.vol_reader import vol_format
 from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
@@ -36,20 +34,16 @@ def save_dicom(path, per_frame=False, spacing=(0.002, 0.012), modality="OPT"):
 
 
 def save_heidelberg(path):
-    day = datetime.datetime(2020, 1, 2)
-    linear = (np.exp(VOLUME / 255 * 8.285 - 8.3) - 2.44e-4).astype(np.float32)
-    bscans = [
-        {"bscan_hdr_size": 256 + 4 * 32 * 2, "start_x": 0, "end_x": 0.36, "start_y": y, "end_y": y}
-        | {"num_seg": 2, "quality": 1, "shift": 0, "iv_transformation": [0] * 6}
-        | {"layer_segmentations": np.ones((2, 32), np.float32), "data": data}
-        for y, data in zip((0.24, 0.12, 0), linear, strict=True)
-    ]
-    header = {"size_x": 32, "size_y": 40, "n_bscans": 3, "scale_x": 0.0114, "scale_y": 0.00387}
-    header |= {"distance": 0.12, "size_x_slo": 32, "size_y_slo": 32, "scan_position": "OD"}
-    header |= {"scale_x_slo": 0.0114, "scale_y_slo": 0.0114, "dob": day, "visit_date": day}
-    header |= dict.fromkeys(("id", "reference_id", "prog_id"), "x")
-    header |= dict.fromkeys(("grid_type", "grid_offset", "grid_type1", "grid_offset1"), 0)
-    path.write_bytes(vol_format.build(header | {"localizer": VOLUME[0, :32], "bscans": bscans}))
+    sizes = struct.pack(
+        "<12s3I3d2I2d", b"HSF-OCT-103", 32, 3, 40, 0.0114, 0.12, 0.00387, 32, 32, 0.01, 0.01
+    )
+    exam = struct.pack("<Id4sQiI", 30, 0, b"OD", 132 * 10**15, 3, 256 + 2 * 4 * 32)
+    content = (sizes + exam).ljust(2048, b"\0") + VOLUME[0, :32].tobytes()
+    linear = (np.exp(VOLUME / 255 * 8.285 - 8.3) - 2.44e-4).astype("<f4")
+    for y, bscan in zip((0.24, 0.12, 0), linear, strict=True):
+        place = struct.pack("<12sI4d2I", b"HSF-BS-103", 256 + 2 * 4 * 32, 0, y, 0.36, y, 2, 256)
+        content += place.ljust(256, b"\0") + np.ones((2, 32), "<f4").tobytes() + bscan.tobytes()
+    path.write_bytes(content)
 
 
 def jpeg2000(image):
@@ -159,7 +153,7 @@ def test_jpeg_2000_dicom_is_read_unless_scrambled(tmp_path):
     def save(frames):
         dataset.PixelData = encapsulate(frames)
         dataset["PixelData"].is_undefined_length = True
-        dataset.save_as(tmp_path / "a.dcm")
+        dataset.save_as(tmp_path / "a.dcm", enforce_file_format=True)
 
     frames = [jpeg2000(bscan) for bscan in VOLUME]
     save(frames)
@@ -192,3 +186,20 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, cause):
         read_oct(tmp_path / name)
     assert str(refusal.value).startswith(str(tmp_path / name))
     assert "\n" not in str(refusal.value)
+
+
+def test_dicom_slices_in_a_folder_are_ordered_and_spaced_by_position(tmp_path):
+    for name, index in (("a", 0), ("b", 2), ("c", 1)):
+        dataset = save_dicom(tmp_path / f"{name}.dcm")
+        dataset.set_pixel_data(VOLUME[index], "MONOCHROME2", 8)
+        dataset.ImagePositionPatient = [1, 0.03 * index, 2]
+        dataset.save_as(tmp_path / f"{name}.dcm", enforce_file_format=True)
+    volume = read_oct(tmp_path)
+    assert np.array_equal(volume.bscans, VOLUME)
+    assert volume.between_um == pytest.approx(30)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1.02 / 255, 0), (5 / 255, 0), (1, 0), (0.2, -60)])
+def test_floats_of_any_range_keep_their_contrast(tmp_path, scale, offset):
+    np.save(tmp_path / "a.npy", VOLUME * float(scale) + offset)
+    assert np.array_equal(read_oct(tmp_path / "a.npy").bscans, VOLUME)

@@ -1,30 +1,23 @@
-"""A controller to start from: it closes on the target along the needle, injects, and leaves.
+"""A controller to start from. It does not predict the eye, so it fails on some seeds.
 
-It neither aims at the site nor predicts the eye, so it passes on some seeds only.
+InjectionSequence steers the scan, meters the dose, withdraws, and retracts on stale data. To do
+those yourself, extend `simbench.Controller` and write `step(observation)`.
 """
 
-from simbench import Command, Controller, Observation, between
+import numpy as np
+
+from simbench import Estimate, InjectionSequence, between
 
 
-class MyController(Controller):
-    latency_budget_ms = 2.0  # charged for each step, and checked against the measured time
+class MyController(InjectionSequence):
+    class Settings(InjectionSequence.Settings):
+        gain_per_s: float = between(0.1, 50, 15.0)  # --set controller.gain_per_s=10
 
-    class Settings(Controller.Settings):
-        gain_per_s: float = between(0.1, 50, 4.0)  # --set controller.gain_per_s=5
-
-    leave_at_ns: int | None = None
-
-    def step(self, observation: Observation) -> Command | None:
-        estimate, robot, injector = observation.estimate, observation.robot, observation.injector
-        if estimate is None or robot is None or injector is None:
-            return None
-        task, now_ns = self.briefing.task, observation.now_ns
-        if estimate.tip_to_rpe_mm is None or injector.dispensed_ul >= 0.98 * task.volume_ul:
-            self.leave_at_ns = self.leave_at_ns or now_ns
-        if self.leave_at_ns or estimate.tip_to_rpe_mm is None:
-            done = now_ns > (self.leave_at_ns or 0) + 1.2e9
-            return Command(servo_cv_mm_s=-2.0 * robot.direction, done=done)
-        left_mm = estimate.tip_to_rpe_mm - task.target_above_rpe_um / 1000
+    def drive(self, now_ns: int, estimate: Estimate, to_rpe_mm: float) -> tuple[np.ndarray, bool]:
+        """The tip's velocity in the oct frame, and whether to inject now."""
+        # The estimate is late, but the robot knows how far the tip has moved since.
+        moved_mm = self.tracker.tip_mm[2] - self.tracker.tip_seen(estimate)[2]
+        left_mm = to_rpe_mm - moved_mm - self.target_mm
         speed_mm_s = min(self.settings.gain_per_s * left_mm, 0.4)
-        flow_ul_s = task.flow_ul_s if left_mm < 0.015 else 0.0
-        return Command(servo_cv_mm_s=speed_mm_s * robot.direction, flow_ul_s=flow_ul_s)
+        velocity = speed_mm_s * self.tracker.direction + self.aim(estimate)
+        return velocity, self.phase == "inject" or left_mm < 0.008
