@@ -62,7 +62,7 @@ class Scenario:
             raise InputError(f"task must be one of simbench.tasks, got {self.task!r}.")
         kinds = {"phantom": str | Path, "rig": str | Path, "settings": Mapping}
         for name, kind in (kinds | {"perception": str | type, "controller": str | type}).items():
-            if not isinstance(getattr(self, name), kind):  # type: ignore[arg-type]
+            if not isinstance(getattr(self, name), kind):
                 raise InputError(
                     f"{name} cannot be {getattr(self, name)!r}; see docs/scenarios.md."
                 )

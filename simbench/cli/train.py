@@ -11,7 +11,7 @@ def train(
     network: Annotated[
         str, Argument(help="needle, layers, bru-net, paper-focal-dice, ...; see docs/training.md.")
     ] = "needle",
-    steps: Annotated[int | None, Option(help="By default, as many as the shipped one had.")] = None,
+    steps: Annotated[int | None, Option(help="By default, about what the shipped one had.")] = None,
     seed: options.Seed = 0,
     full_size: Annotated[
         bool, Option("--full-size", help="A paper's network as published.")

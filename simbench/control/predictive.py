@@ -21,7 +21,7 @@ class Predictive(InjectionSequence):
     class Settings(InjectionSequence.Settings):
         speed_mm_s: float = between(0.01, 5, 1.2, "along the needle, above the retina")
         tissue_speed_mm_s: float = between(0.01, 5, 0.4, "along the needle, in the retina")
-        gain_per_s: float = between(1, 60, 25.0, "of the position loop")
+        gain_per_s: float = between(1, 60, 40.0, "of the position loop")
         robot_lag_ms: float = between(0, 200, 14.0, "from a step to the motion that it asks for")
         margin_sd: float = between(0, 10, 3.5, "the RPE is kept this many SDs away")
 

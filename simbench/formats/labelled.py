@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import difflib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -102,10 +103,11 @@ def _from_table(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array
         [cell.strip() for cell in row]
         for row in csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     )
-    names = [name.lower() for name in header]
+    names, headings = [name.lower() for name in header], ("column", *SURFACES)
     for name in filter(None, names):
-        if name not in ("column", *SURFACES):
-            raise unknown_name("heading", name, ("column", *SURFACES))
+        # Other columns are the user's own business, unless they look like a slip of the pen.
+        if name not in headings and difflib.get_close_matches(name, headings, cutoff=0.65):
+            raise unknown_name("heading", name, headings)
         if names.count(name) > 1:
             raise InputError(f"has two headings {name}.")
     table, listed = np.full((len(names), shape[1]), np.nan), np.zeros(shape[1], bool)
@@ -113,7 +115,10 @@ def _from_table(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array
         if not any(cells):
             continue
         try:
-            values = [float(cell.replace(",", ".") or "nan") for cell in cells]
+            values = [
+                float(cell.replace(",", ".") or "nan") if name in headings else np.nan
+                for name, cell in zip(names, cells, strict=False)
+            ]
         except ValueError as error:
             raise InputError(f"line {number}: {error}.") from None
         values += [np.nan] * (len(names) - len(values))
@@ -124,6 +129,8 @@ def _from_table(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array
                 "and no more cells than headings."
             )
         table[:, int(column)], listed[int(column)] = values[: len(names)], True
+    if not listed.any() or not set(names) & set(SURFACES):
+        raise InputError(f"holds no labels. Its headings can be {', '.join(headings)}.")
     for name, rows in zip(names, table, strict=True):
         if name in SURFACES:
             yield SURFACES.index(name), rows, listed

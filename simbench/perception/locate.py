@@ -64,7 +64,7 @@ def _read_slice(piece: _Slice, scan: OctScan, network: Network) -> TipRegion | N
     ends = [
         (*end, sign)
         for sign in (1, -1)
-        for end in _shadow_ends(depth[:, ::sign], found.presence[0, RPE, ::sign])
+        for end in _shadow_ends(depth[:, ::sign], found.presence[0, :, ::sign])
     ]
     if not ends:
         return None
@@ -77,13 +77,14 @@ def _read_slice(piece: _Slice, scan: OctScan, network: Network) -> TipRegion | N
     )
 
 
-def _shadow_ends(depth_mm: Array, rpe_presence: Array) -> Iterator[tuple[float, int, float]]:
+def _shadow_ends(depth_mm: Array, presence: Array) -> Iterator[tuple[float, int, float]]:
     """Where a shadow ends, left to right: a score, the first lit column and the tip's depth.
 
-    The tip is where the RPE reappears, with the needle descending toward that edge. The mirror
+    The tip is where the retina reappears, with the needle descending toward that edge. The mirror
     image descends away from it, however deep it reaches, so it scores nothing.
     """
-    lit = rpe_presence > 0.5
+    # A vessel can hide the RPE, and a needle can lie under the ILM; neither ends a shadow alone.
+    lit = (presence[RPE] > 0.5) | ((presence[ILM] > 0.5) & (presence[NEEDLE] < 0.2))
     for column in (2 + np.flatnonzero(~lit[:-3] & ~lit[1:-2] & lit[2:-1] & lit[3:])).tolist():
         needle = depth_mm[NEEDLE, max(column - 8, 0) : column + 1]
         descents = np.diff(needle)

@@ -12,7 +12,7 @@ from simbench.geometry.vectors import Array
 from simbench.perception.needle_fit import NeedleFit
 from simbench.perception.windows import Windows
 
-_FIT_REACH_MM = 0.18
+_FIT_REACH_MM, _EYE_RADIUS_MM = 0.18, 12.0
 
 
 class RpeFit(NamedTuple):
@@ -63,7 +63,9 @@ def _along_lines(windows: Windows, tip_mm: Array) -> tuple[Array, Array, Array]:
 
 def fit_rpe(windows: Windows, needle: NeedleFit) -> RpeFit | None:
     along, u, feet = _along_lines(windows, needle.tip_mm)
-    fits = np.array([fit_line(*line) for line in zip(u, windows.depth_mm[:, RPE], strict=True)])
+    # The RPE shows on one side only, and a line through a bowl would put it too deep at the tip.
+    flattened = windows.depth_mm[:, RPE] + u**2 / (2 * _EYE_RADIUS_MM)
+    fits = np.array([fit_line(*line) for line in zip(u, flattened, strict=True)])
     good = np.flatnonzero(fits[:, 2] < 0.012)
     if len(good) == 0:
         return None

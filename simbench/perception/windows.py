@@ -44,6 +44,8 @@ def read_windows(
     near = abs(region.ahead_mm - 0.1) < 0.4
     ilm, rpe = (depth[near & np.isfinite(depth)] for depth in (region.ilm_mm, region.rpe_mm))
     if len(rpe) == 0:
+        rpe = ilm + _USUAL_RETINA_MM * NOMINAL_INDEX  # too faint for the coarse look
+    if len(rpe) == 0:
         return None
     bscans, tip_ascans = _lines_near_tip(scan, region)
 
@@ -86,7 +88,7 @@ def _rows_of_interest(
 ) -> Array:
     """The rows around the tip, the retina and the RPE, without the empty fluid between them."""
     bands = [
-        (tip_mm, tip_mm if tip_mm > 0 else 0.3, 0.3, 0.1),
+        (tip_mm, tip_mm if tip_mm > 0 else rpe_mm.min(), 0.3, 0.1),
         (rpe_mm.min(), rpe_mm.max(), 0.08, 0.11),
     ]
     if len(ilm_mm):

@@ -17,7 +17,7 @@ from simbench.perception.classes import CLASS_SURFACES
 from simbench.perception.paper.tip_area import MASK_BINNING, mask_input
 from simbench.render.oct import render_oct
 from simbench.render.scanner import PROFILES, Scanner
-from simbench.train.scenes import random_needle, random_state
+from simbench.train.eyes import random_needle, random_state
 from simbench.world.phantom import RetinaPhantom
 from simbench.world.retina import Retina, grow_retina
 

@@ -98,6 +98,9 @@ def recipe_for(
     if full_size and network in (*_MIXES, "paper-mask"):
         raise InputError(f"{network} has one size only; --full-size is for the papers' networks.")
     recipe = dataclasses.replace(recipes[network], start=start)
+    if start is None and network in ("needle", "layers"):
+        # From nothing, it also needs the steps that its usual start has had.
+        recipe = dataclasses.replace(recipe, steps=recipe.steps + recipes["general"].steps)
     if data is None:
         return recipe
     if network not in ("needle", "layers"):

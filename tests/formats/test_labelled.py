@@ -19,6 +19,7 @@ def read(folder, table):
     "table",
     [
         CLEAN,
+        "column,ilm,bm,remarks\n0,3.5,20,blurred\n1,,21.25,\n",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "Column;ILM;BM\n0;3,5;20\n\n;;\n1;;21,25",
         "My labels\n\nbm\tcolumn\tilm\t\n21.25\t1\t\t\n20\t0\t3.5\t\n",
@@ -40,6 +41,7 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, table):
         ("column,ilm\n0,3\n0,4\n", "line 3"),
         ("column,imlm\n0,3\n", "mean ilm"),
         ("column,ilm\n0,300\n", "in pixels"),
+        ("column,ilm\n", "no labels"),
         ("0,3\n", "no header"),
     ],
 )
