@@ -10,6 +10,7 @@ from simbench.world.retina import BOUNDARIES, TEXTURES
 from simbench.world.surfaces import new_column
 
 RAYS = 4  # per A-scan, so that the needle's edges fall between pixels
+LANES = 64  # columns that are lit or skipped together
 MARGIN = 32  # columns of padding on each side of a row, for the lateral blur
 
 

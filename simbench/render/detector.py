@@ -6,14 +6,12 @@ import numpy as np
 
 from simbench.geometry.compiled import kernel
 from simbench.geometry.vectors import Array
-from simbench.render.canvas import MARGIN, Canvas
+from simbench.render.canvas import LANES, MARGIN, Canvas
 from simbench.render.speckle import LEVELS_PER_OCTAVE, SPARE_COLUMNS, TABLE_ROWS
-
-_LANES = 64
 
 
 class Detector(NamedTuple):
-    axial_taps: Array
+    axial_taps: Array  # an odd multiple of three of each
     lateral_taps: Array
     sensitivity: Array  # by row: signal over the noise floor, per unit intensity
     floor_grey: Array  # by row: the grey level of the noise floor
@@ -32,9 +30,11 @@ def fast_log2(value: Any) -> Any:
 
 
 @kernel
-def _accumulate(total: Array, values: Array, weight: Any) -> None:
+def _accumulate(total: Array, rows: tuple[Array, Array, Array], taps: Array) -> None:
+    """Three taps in one pass, since a pass costs its loads and stores."""
+    (a, b, c), p, q, r = rows, taps[0], taps[1], taps[2]
     for index in range(total.shape[0]):
-        total[index] += weight * values[index]
+        total[index] += p * a[index] + q * b[index] + r * c[index]
 
 
 @kernel
@@ -44,30 +44,44 @@ def _clear(values: Array) -> None:
 
 
 @kernel
+def _within(row: int, rows: int) -> int:
+    return min(max(row, 0), rows - 1)
+
+
+@kernel
 def _blur_row(canvas: Canvas, detector: Detector, row: int) -> tuple[int, int]:
     """Leave one row of blurred intensity in `canvas.blurred[1]`. Returns the columns it spans."""
     rows, ascans = canvas.intensity.shape[0], canvas.transmission.shape[0]
     down, side = len(detector.axial_taps) // 2, len(detector.lateral_taps) // 2
-    sources = range(max(row - down, 0), min(row + down + 1, rows))
     left, right = ascans, 0
-    for source in sources:
+    for source in range(max(row - down, 0), min(row + down + 1, rows)):
         left, right = min(left, canvas.lit[source, 0]), max(right, canvas.lit[source, 1])
     if left >= right:
         return 0, 0
     # Whole vectors, with dark columns to spare for the blur to spread into.
-    left, right = max(left - side, 0) & -_LANES, min((right + side + _LANES - 1) & -_LANES, ascans)
+    left, right = max(left - side, 0) & -LANES, min((right + side + LANES - 1) & -LANES, ascans)
     padded, result = canvas.blurred[0, left:], canvas.blurred[1, left:right]
     inner = padded[MARGIN : MARGIN + right - left]
     _clear(inner)
-    for source in sources:
-        weight = detector.axial_taps[source - row + down]
-        _accumulate(inner, canvas.intensity[source, left:], weight)
+    image, top = canvas.intensity, row - down
+    for tap in range(0, len(detector.axial_taps), 3):
+        a, b, c = (
+            _within(top + tap, rows),
+            _within(top + tap + 1, rows),
+            _within(top + tap + 2, rows),
+        )
+        _accumulate(
+            inner, (image[a, left:], image[b, left:], image[c, left:]), detector.axial_taps[tap:]
+        )
     for pad in range(side):
         padded[MARGIN - 1 - pad] = inner[0] if left == 0 else 0
         padded[MARGIN + len(inner) + pad] = inner[-1] if right == ascans else 0
     _clear(result)
-    for tap in range(2 * side + 1):
-        _accumulate(result, padded[MARGIN - side + tap :], detector.lateral_taps[tap])
+    for tap in range(0, len(detector.lateral_taps), 3):
+        at = MARGIN - side + tap
+        _accumulate(
+            result, (padded[at:], padded[at + 1 :], padded[at + 2 :]), detector.lateral_taps[tap:]
+        )
     return left, right
 
 

@@ -3,6 +3,7 @@
 import functools
 import math
 import threading
+from typing import Any
 
 import cv2
 import numpy as np
@@ -42,6 +43,7 @@ def render_oct(
     pixels = np.empty((len(states), scanner.samples, scanner.ascans), np.uint8)
     labels = np.empty((len(states), len(SURFACES), scanner.ascans), np.float32)
     detector, glint = optics(scanner, round(1000 * math.hypot(*steps[0]), 6))
+    faint = np.float32(0.02) / detector.sensitivity.max()  # it would add under 0.1 dB to the noise
     seeds = rng.integers(TABLE_ROWS * SPARE_COLUMNS, size=len(states)).tolist()
     places = np.hstack([origins, steps]).tolist()
 
@@ -49,7 +51,7 @@ def render_oct(
         canvas = canvas_for(scanner.samples, scanner.ascans, threading.get_ident())
         x, y, step_x, step_y = places[index]
         line = Line(x, y, step_x, step_y, scanner.optical_spacing_mm)
-        _illuminate(retina, states, index, needle, line, canvas, labels[index])
+        _illuminate(retina, states, index, needle, line, canvas, labels[index], faint)
         add_needle(canvas, glint, seeds[index])
         detect(canvas, detector, seeds[index], pixels[index])
         if scanner.display == "fourth-root":
@@ -68,26 +70,27 @@ def _illuminate(
     line: Line,
     canvas: Canvas,
     labels: Array,
+    faint: Any,
 ) -> None:
     state = states[index]
     placed = place(needle, load(state.tip_mm), load(state.direction))
     first, last = describe_ascans(retina, state, placed, line, canvas, labels)
-    sweep(canvas, first, last)
+    sweep(canvas, first, last, faint)
 
 
 @functools.lru_cache(maxsize=16)
 def optics(scanner: Scanner, lateral_um: float) -> tuple[Detector, Glint]:
     axial_um = 1000 * scanner.depth_mm / scanner.samples
     axial_px = scanner.axial_resolution_um / _FWHM_PER_SD / axial_um
-    lateral_px = min(scanner.lateral_resolution_um / _FWHM_PER_SD / lateral_um, MARGIN / 2.5)
+    lateral_px = min(scanner.lateral_resolution_um / _FWHM_PER_SD / lateral_um, (MARGIN - 3) / 2.5)
     depth_mm = (np.arange(scanner.samples) + 0.5) * axial_um / 1000
     floor_db = -scanner.noise_fall_db_per_mm * depth_mm
     signal_db = scanner.snr_db - scanner.rolloff_db_per_mm * depth_mm
     grey_per_db = 255 / scanner.range_db
     width = math.ceil(scanner.ascans / 512) * 512
     detector = Detector(
-        gaussian_taps(axial_px),
-        gaussian_taps(lateral_px),
+        _in_threes(gaussian_taps(axial_px)),
+        _in_threes(gaussian_taps(lateral_px)),
         (10 ** ((signal_db - floor_db) / 10)).astype(np.float32),
         (grey_per_db * (floor_db - scanner.black_db) + 0.5).astype(np.float32),
         np.float32(grey_per_db * _DB_PER_OCTAVE),
@@ -111,6 +114,11 @@ def _fourth_root(scanner: Scanner) -> Array:
     intensity = 10 ** ((scanner.black_db + np.arange(256) * scanner.range_db / 255) / 10)
     level = (np.maximum(intensity - 1, 0) / 10 ** ((scanner.snr_db - 2) / 10)) ** 0.25
     return np.rint(255 * level.clip(0, 1)).astype(np.uint8)
+
+
+def _in_threes(taps: Array) -> Array:
+    """Padded with zeros on both sides, to a multiple of three."""
+    return np.pad(taps, len(taps) % 3)
 
 
 def _grain(sigma_px: float) -> float:
