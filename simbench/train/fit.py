@@ -41,7 +41,6 @@ def fit(
     """
     steps, seed, device = plan["steps"], plan["seed"], plan["device"]
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)
     model = recipe.model()
     if recipe.start is not None:
         load_weights(model, recipe.start)
