@@ -17,10 +17,12 @@ from simbench.perception.needle_fit import NeedleFit, fit_needle
 from simbench.perception.retina_fit import RpeFit, distance_to_ilm_mm, fit_rpe
 from simbench.perception.runtime import Device, load_network
 from simbench.perception.surfaces import gives_cells
+from simbench.perception.surroundings import nearest_ilm_in_cube_mm
 from simbench.perception.windows import Windows, read_windows
 
 _LARGEST_SD_MM = 0.02
-_WINDOW_REACH_MM = 0.25
+_WINDOW_REACH_MM, _HIGH_MM = 0.25, 0.15
+_UNSEEN_SD_MM = 0.002  # what the fits cannot see of their own error; set on the tuning seeds
 _RESTING_MM, _SEARCH_EVERY_NS = 0.06, 110_000_000
 _SURELY_INSIDE_MM = 0.1  # of the RPE: no retina is thinner than this
 
@@ -86,10 +88,15 @@ class Fast(Pipeline):
             return unknown("the RPE is not clear")
         to_rpe = (rpe.depth_mm - needle.tip_mm[2]) / math.hypot(1, *rpe.slope)
         to_ilm = distance_to_ilm_mm(windows, needle, rpe)
-        if to_ilm is not None and to_ilm > _WINDOW_REACH_MM:
+        if to_ilm is not None and to_ilm > _HIGH_MM and len(scan.pixels) > 5:
+            index = calibration.vitreous_index
+            to_ilm = min(
+                to_ilm, nearest_ilm_in_cube_mm(scan, needle.tip_mm, to_ilm, index, self._locator)
+            )
+        elif to_ilm is not None and to_ilm > _WINDOW_REACH_MM:
             to_ilm = min(to_ilm, self._to_distant_ilm_mm(region, needle))
         # Far off, the slope across the lines and the index's error add doubt.
-        sigma = math.hypot(needle.depth_sd_mm, rpe.depth_sd_mm, 0.008 * to_rpe)
+        sigma = math.hypot(needle.depth_sd_mm, rpe.depth_sd_mm, 0.006 * to_rpe, _UNSEEN_SD_MM)
         if sigma > _LARGEST_SD_MM:
             return unknown("the measurement is too uncertain")
         if to_ilm is None and to_rpe > _SURELY_INSIDE_MM:

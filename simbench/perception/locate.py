@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from simbench.api.oct import ILM, NEEDLE, RPE, OctScan
+from simbench.api.oct import BM, ILM, NEEDLE, RPE, OctScan
 from simbench.geometry.compiled import kernel
 from simbench.geometry.vectors import Array
 from simbench.perception.runtime import Network
@@ -39,6 +39,10 @@ def locate_tip(scan: OctScan, network: Network) -> TipRegion | None:
         shadow = find_shadow(scan)
         along = _reslice(scan, shadow.middle_mm, shadow.heading) if shadow else None
         slices = [] if along is None else [along]
+        if shadow is not None:
+            # If that stripe was a vessel's, a needle along the B-scans darkens its own the most.
+            k = int((shadow.darkness > 0.6).sum(1).argmax())
+            slices.append(_Slice(scan.pixels[k], layout.origin_mm[k], layout.step_mm[k]))
     else:
         middle_first = np.argsort(abs(np.arange(len(scan.pixels)) - (len(scan.pixels) - 1) // 2))
         slices = [
@@ -84,7 +88,7 @@ def _shadow_ends(depth_mm: Array, presence: Array) -> Iterator[tuple[float, int,
     image descends away from it, however deep it reaches, so it scores nothing.
     """
     # A vessel can hide the RPE, and a needle can lie under the ILM; neither ends a shadow alone.
-    lit = (presence[RPE] > 0.5) | ((presence[ILM] > 0.5) & (presence[NEEDLE] < 0.2))
+    lit = (presence[RPE] + presence[BM] > 0.8) | ((presence[ILM] > 0.5) & (presence[NEEDLE] < 0.2))
     for column in (2 + np.flatnonzero(~lit[:-3] & ~lit[1:-2] & lit[2:-1] & lit[3:])).tolist():
         needle = depth_mm[NEEDLE, max(column - 8, 0) : column + 1]
         descents = np.diff(needle)
@@ -92,8 +96,9 @@ def _shadow_ends(depth_mm: Array, presence: Array) -> Iterator[tuple[float, int,
         near_end = needle[-4:][np.isfinite(needle[-4:])]
         if len(near_end):
             yield score + 0.5, column, near_end.max()
-        elif not lit[:column].any():
-            yield 0.0, column, 0.0  # too short to show here; search from the image's top
+        elif not lit[max(column - 5, 0) : column].any():
+            # Too short or faint to show here: take the longest shadow, and search from the top.
+            yield 0.4 * (~lit[:column]).sum() / len(lit), column, 0.0
 
 
 def _nearest_multiple(value: float, multiple: int) -> int:

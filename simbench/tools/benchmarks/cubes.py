@@ -46,7 +46,7 @@ def _pipelines(bench: InjectionBench, variants: bool) -> dict[str, Pipeline]:
     return pipelines
 
 
-def measure(count: int, progress: Progress, first_seed: int = FIRST_SEED) -> Iterator[Figure]:
+def measure(count: int, progress: Progress, first_seed: int = 2 * FIRST_SEED) -> Iterator[Figure]:
     for quality, most in (("high", 4.5), ("low", 9.0)):
         found: dict[str, list[Array]] = defaultdict(list)
         for index in range(count):
