@@ -57,6 +57,8 @@ def _split(text: str) -> list[_Row]:
     filled = [line.strip() for line in lines if re.match(r"[\s\"+.,-]*\d", line)]
     typical = filled[len(filled) // 2] if filled else ""
     separator = next((mark for mark in ";\t," if mark in typical), " ")
+    if separator == "\t" and any(re.search(r"\d +[-+.\d]", line) for line in filled):
+        separator = " "  # aligned by eye, with both
     rows: list[_Row] = []
     for number, line in enumerate(lines, 1):
         spaced = " ".join(line.split()) if separator == " " else line
