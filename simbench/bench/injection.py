@@ -1,17 +1,21 @@
 """Sets up the bench for an injection: the world, its devices, and what the algorithms are told."""
 
-import hashlib
 import math
+from pathlib import Path
 
 import numpy as np
 
 from simbench.api.algorithms import Briefing, Calibration
 from simbench.api.drivers import Clock, Devices
+from simbench.api.errors import InputError, unknown_name
 from simbench.api.oct import ScanField
 from simbench.api.tasks import Injection
+from simbench.bench.catalog import bundled
 from simbench.bench.rig import Rig
+from simbench.bench.session import algorithm_seed
 from simbench.sim.oct import SimulatedOct
 from simbench.sim.robot import SimulatedInjector, SimulatedRobot
+from simbench.world.arm.settings import ArmSettings
 from simbench.world.injection import InjectionWorld, Setup
 from simbench.world.phantom import RetinaPhantom
 
@@ -31,6 +35,8 @@ class InjectionBench:
             rig.injector.ramp_ul_s2,
         )
         self.world = InjectionWorld(phantom, setup, world_rng)
+        if rig.robot.arm is not None:
+            mount_arm(self.world, rig.robot.arm)
         robot = SimulatedRobot(rig.robot, self.world, clock, robot_rng)
         field = _first_field(task, rig, robot)
         self.oct = SimulatedOct(rig.oct, self.world, clock, field, int(oct_rng.integers(2**63)))
@@ -44,8 +50,31 @@ class InjectionBench:
             rig.vitreous_index,
             rig.retina_index,
         )
-        own_seed = int.from_bytes(hashlib.sha256(f"algorithms {seed}".encode()).digest()[:4])
-        self.briefing = Briefing(task, calibration, field, own_seed)
+        self.briefing = Briefing(task, calibration, field, algorithm_seed(seed))
+
+    def close(self) -> None:
+        """Free the arm's physics clients now, and not when the bench is collected."""
+        if self.world.arm is not None:
+            self.world.arm.close()
+
+
+def mount_arm(world: InjectionWorld, settings: ArmSettings) -> None:
+    # Here, so that a run without an arm does not wait for SciPy's optimisers to load.
+    from simbench.world.arm.arm import Arm
+
+    model = world.model
+    world.mount(Arm(_locate_urdf(settings.urdf), settings, model.servo, model.globe, world.state))
+
+
+def _locate_urdf(name: str) -> Path:
+    """A bare name is one of the URDFs that lie beside the bundled rigs."""
+    ours = {path.stem: path for path in bundled("rig")["sim-arm"].parent.glob("*.urdf")}
+    path = ours.get(name, Path(name).expanduser())
+    if path.is_file():
+        return path
+    if path.suffix or len(path.parts) > 1:
+        raise InputError(f"{path}: no such URDF file.")
+    raise unknown_name("URDF", name, ours)
 
 
 def _first_field(task: Injection, rig: Rig, robot: SimulatedRobot) -> ScanField:

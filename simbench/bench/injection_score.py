@@ -8,9 +8,9 @@ import numpy as np
 from simbench.api.messages import Estimate
 from simbench.api.oct import OctScan
 from simbench.api.tasks import Injection
-from simbench.bench.loop import Listener
 from simbench.bench.metrics import CLEAR_OF_RETINA_UM
 from simbench.bench.oracle import true_estimate
+from simbench.bench.session import Score
 from simbench.geometry.vectors import Array
 from simbench.world.injection import InjectionWorld
 from simbench.world.state import STEP_S
@@ -30,7 +30,7 @@ class _Mean:
         return factor * self.total / self.count if self.count else None
 
 
-class InjectionScore(Listener):
+class InjectionScore(Score):
     def __init__(self, task: Injection, world: InjectionWorld) -> None:
         self._task, self._world = task, world
         self.trajectory = hashlib.sha256()
@@ -89,6 +89,7 @@ class InjectionScore(Listener):
         below_rpe = worst.pop("below_rpe_um", math.nan)
         return {
             **worst,
+            **self._arm_metrics(),
             "depth_error_um": self._depth_error.times(1),
             "rpe_penetration_um": float(np.maximum(below_rpe, 0)),
             "rpe_clearance_um": -below_rpe,
@@ -105,8 +106,32 @@ class InjectionScore(Listener):
         """Completed: a bleb holds the dose, the needle is clear, and the controller has stopped."""
         self._world.flush()
         state, dose = self._world.state, self._task.volume_ul
-        if self._worst.get("below_rpe_um", 0) > 0:
+        if self._harms():
             return "harmed"
         dosed = state["dispensed_ul"] >= _WHOLE_DOSE * dose and state["bleb_ul"] >= dose / 2
         clear = 1000 * state["ilm_gap_mm"] >= CLEAR_OF_RETINA_UM
         return "completed" if dosed and clear and ended_itself else "stopped"
+
+    def why(self, outcome: str) -> str:
+        """What went wrong in a run that was harmed or stopped."""
+        if outcome == "stopped":
+            return "It did not raise a bleb with the dose, withdraw and say done."
+        return " ".join(self._harms())
+
+    def _harms(self) -> list[str]:
+        self._world.flush()
+        harms = ["The needle touched the RPE."] if self._worst.get("below_rpe_um", 0) > 0 else []
+        if (arm := self._world.arm) is not None:
+            gaps = arm.clearance.least_outside, arm.clearance.least_own
+            harms += [f"The arm collided: {gap.between} touched." for gap in gaps if gap.mm <= 0]
+        return harms
+
+    def _arm_metrics(self) -> dict[str, float]:
+        if (arm := self._world.arm) is None:
+            return {}
+        return {
+            "arm_clearance_mm": arm.clearance.least_outside.mm,
+            "arm_self_clearance_mm": arm.clearance.least_own.mm,
+            "arm_pivot_error_um": 1000 * arm.worst_pivot_error_mm,
+            "arm_limited_s": arm.limited_s,
+        }

@@ -1,7 +1,7 @@
 """Every metric that a scenario can limit, and what it means."""
 
 from simbench.api.oct import LAYER_NAMES
-from simbench.api.tasks import Injection, LayerSegmentation
+from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
 
 # Closer than this, the pulse and a deep breath could bring the retina up to a resting needle.
 CLEAR_OF_RETINA_UM = 150
@@ -19,14 +19,55 @@ _INJECTION = {
     "final_clearance_um": "tip above the ILM when the run ends; negative inside",
     "peak_force_mn": "largest force of the tissue on the needle",
     "trocar_force_mn": "largest side load at the trocar",
+    "arm_clearance_mm": "least gap from an arm to the eye, head or table; 0 or less is a collision",
+    "arm_self_clearance_mm": "the same between its own links",
+    "arm_pivot_error_um": "worst distance of an arm's shaft from its remote centre",
+    "arm_limited_s": "time for which a joint's travel, speed or effort limit held an arm back",
     "ilm_distance_error_um": "perception against truth, mean absolute, within 1 mm of the retina",
     "rpe_distance_error_um": "the same for the RPE",
     "answered_fraction": "of those scans, the share with both distances",
+}
+_VESSEL_AVOIDANCE = {
+    "penetration_pct": "of the active time, with the tip inside the true vessels' zone",
+    "penetration_median_um": "how deep it was then",
+    "penetration_max_um": "the same, at its worst",
+    **{
+        f"{prefix}_penetration_{name}": f"{meaning} {which}"
+        for prefix, which in (
+            ("in_travel", "while a safe point was within Micron's travel"),
+            ("believed", "against the reconstruction, as the Micron paper scored it"),
+        )
+        for name, meaning in (("pct", "the share"), ("median_um", "the median"), ("max_um", "the worst"))
+    },
+    "vessel_contacts": "times that the tip touched the clay",
+    "vessel_clearance_um": "least gap from the tip to the clay; negative inside",
+    "standoff_median_um": "the tip's true distance beyond the zone, while active",
+    "standoff_p95_um": "the same, 95th percentile",
+    "sliding_error_um": "RMS along the zone, from the filtered hand's nearest safe point",
+    "free_tracking_error_um": "RMS that the fixture adds with the hand 1 mm or more outside",
+    "active_s": "time with the hand inside the true zone",
+    "active_in_travel_s": "the part of it with a safe point within travel",
+    "active_in_travel_pct": "that part, as a share of the run",
+    "past_travel_pct": "of the active time, with no safe point within travel",
+    "warning_lead_ms": "least time for which the alarm had sounded when the travel ran out",
+    "false_alarm_pct": "of the time with under 40% of the travel needed, with the alarm on",
+    "untracked_pct": "of the run, with the tool lost to the tracker",
+    "dice": "of the left image's vessel mask, over every fifth answer",
+    "sensitivity": "of that mask",
+    "specificity": "of that mask",
+    "accuracy": "of that mask",
+    "surface_error_um": "from the visible true surface to the model, median",
+    "surface_error_p95_um": "the same, 95th percentile",
+    "reprojection_error_um": "from the rings' edges to the true outline in the left image, median",
+    "answered_fraction": "of the pairs read, the share with an estimate",
+}
+_CLOSED_LOOP = {
     "latency_p50_ms": "from the middle of a scan to the first command applied that rests on it",
     "latency_p99_ms": "the same, 99th percentile",
     "perception_ms": "measured median per scan",
     "controller_ms": "measured median per step",
     "render_ms": "measured median per scan",
+    "limited_commands": "that the supervisor cut down to its speed, step or workspace",
 }
 _LAYER_SEGMENTATION = {
     "dice": "overlap with the true layer, mean of six layers and all B-scans",
@@ -42,6 +83,7 @@ _LAYER_SEGMENTATION = {
     "perception_ms": "measured median per B-scan",
 }
 METRICS: dict[type, dict[str, str]] = {
-    Injection: _INJECTION,
+    Injection: _INJECTION | _CLOSED_LOOP,
+    VesselAvoidance: _VESSEL_AVOIDANCE | _CLOSED_LOOP,
     LayerSegmentation: _LAYER_SEGMENTATION,
 }

@@ -10,6 +10,7 @@ from simbench.api.messages import InjectorState, RobotState
 from simbench.api.settings import Settings, between
 from simbench.geometry.transforms import Transform, random_direction, rotation_about
 from simbench.geometry.vectors import Array
+from simbench.world.arm.settings import ArmSettings
 from simbench.world.injection import InjectionWorld
 from simbench.world.state import STEP_NS
 
@@ -25,6 +26,8 @@ class RobotSettings(Settings):
     registration_error_um: float = between(0, 2000, 40.0, "of the believed oct_from_robot")
     registration_error_deg: float = between(0, 10, 1.0)
     pivot_error_um: float = between(0, 1000, 50.0, "from the robot's remote centre to the trocar")
+    watchdog_ms: float = between(0, 5000, 100.0, "without a command, it stops; 0 for no watchdog")
+    arm: ArmSettings | None = None  # without one, the servo is ideal
 
 
 class InjectorSettings(Settings):
@@ -67,7 +70,11 @@ class SimulatedRobot:
         position = self._robot_from_oct.point(state["robot_mm"])
         position += noise[0] * (settings.encoder_noise_um / 1000)
         force = self._robot_from_oct.vector(state["force_mn"]) + noise[1] * settings.force_noise_mn
-        return RobotState(capture_ns, now_ns, position, position / math.hypot(*position), force)
+        if self._world.arm is None:
+            direction = position / math.hypot(*position)
+        else:
+            direction = self._robot_from_oct.vector(self._world.shaft_at(capture_ns))
+        return RobotState(capture_ns, now_ns, position, direction, force)
 
     def servo_cv(self, velocity_mm_s: Array) -> None:
         self._demand(self._oct_from_robot.vector(velocity_mm_s), is_position=False)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from simbench.world.robot import Beam, Demand, Servo, bend_needle, move_robot, n
 from simbench.world.state import STATE, STEP_NS, STEP_S, State
 from simbench.world.surfaces import column_at, new_column, resting_column
 from simbench.world.tissue import Mechanics, inject, touch
+
+if TYPE_CHECKING:
+    from simbench.world.arm.arm import Arm
 
 HISTORY_STEPS = 32_768
 _SETTLING_STEPS = 1000
@@ -71,6 +74,7 @@ class InjectionWorld:
         self.demand = Demand((0.0, 0.0, 0.0), False, 0.0)
         self.observers: list[Callable[[Array], None]] = []
         self.column = new_column()
+        self.arm: Arm | None = None
         self._now, self._past = np.zeros(1, STATE), np.zeros(HISTORY_STEPS, STATE)
         self._tick = self._observed = 0
 
@@ -87,11 +91,22 @@ class InjectionWorld:
     def state(self) -> State:
         return self._now[0]
 
+    def mount(self, arm: "Arm") -> None:
+        """Let `arm` carry the needle, in place of the ideal servo."""
+        self.arm, self._shafts = arm, np.tile(arm.direction, (HISTORY_STEPS, 1))
+
+    def shaft_at(self, time_ns: int) -> Array:
+        """The direction in which the arm held the needle at this recent moment."""
+        return self._shafts[self.state_at(time_ns)["tick"] % HISTORY_STEPS]
+
     def advance_to(self, time_ns: int) -> None:
         tick = time_ns // STEP_NS
         while self._tick < tick:
-            self._tick = min(tick, self._observed + 1000)
-            _advance(self.model, self.demand, self._now, self._past, self._tick, self.column)
+            if self.arm is None:
+                self._tick = min(tick, self._observed + 1000)
+                _advance(self.model, self.demand, self._now, self._past, self._tick, self.column)
+            else:
+                self._step_with(self.arm)
             if self._tick == self._observed + 1000:
                 self.flush()
 
@@ -114,6 +129,15 @@ class InjectionWorld:
         ticks = times_ns // STEP_NS
         self._check_kept(ticks.min(), ticks.max())
         return self._past[ticks % HISTORY_STEPS]
+
+    def _step_with(self, arm: "Arm") -> None:
+        """A servo that cannot accelerate coasts to where the arm went, so the kernel is shared."""
+        self.state["velocity_mm_s"], pivot_mm = arm.step(self.demand, self.state)
+        coasting = self.model.servo._replace(acceleration_mm_s2=0.0, pivot_mm=pivot_mm)
+        self._tick += 1
+        model = self.model._replace(servo=coasting)
+        _advance(model, self.demand, self._now, self._past, self._tick, self.column)
+        self._shafts[self._tick % HISTORY_STEPS] = arm.direction
 
     def _check_kept(self, first: int, last: int) -> None:
         if not max(self._tick - HISTORY_STEPS, -1) < first <= last <= self._tick:
