@@ -1,6 +1,5 @@
 """Whole injections on the PyBullet arm."""
 
-import gc
 import subprocess
 import sys
 
@@ -23,6 +22,7 @@ def test_a_collision_is_harm(inject):
     result = inject(settings=settings, **ARM)
     assert (result.verdict, result.outcome) == ("fail", "harmed")
     assert result.metrics["arm_clearance_mm"] < 0
+    assert result.reasons[0] == "The arm collided: x_stage and the table touched."
 
 
 def test_runs_repeat_and_leave_no_client_behind(inject):
@@ -31,7 +31,6 @@ def test_runs_repeat_and_leave_no_client_behind(inject):
         for seed in (1, 2, 1)
     ]
     assert hashes[0] == hashes[2] != hashes[1]
-    gc.collect()
     assert not any(pybullet.isConnected(client) for client in range(16))
 
 
