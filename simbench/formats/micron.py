@@ -183,7 +183,7 @@ def _pack(fields: struct.Struct, before: tuple, floats: list[float], after: tupl
 
 def decode_status(datagram: bytes) -> Status:
     """Raises `WireError` for a wrong magic, version or length, or a value that is not finite."""
-    layout = _BY_STATUS_HEADER.get(datagram[:12])
+    layout = _BY_STATUS_HEADER.get(bytes(datagram[:12]))
     if layout is None:
         raise WireError("not a Micron status of version 1.2 or 1.3.")
     if len(datagram) != layout.fields.size:
