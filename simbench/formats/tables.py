@@ -3,6 +3,7 @@
 import csv
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ from simbench.geometry.vectors import Array
 MOST_MEGABYTES = 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_COMMENT = re.compile(r"(^|\s)#+( .*|$)")  # not a spreadsheet's #DIV/0!
+_UNITS = {"um", "mm", "cm", "m", "ns", "us", "ms", "s"}
 
 _Row = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -31,18 +34,23 @@ def read_text(path: str | Path, most_megabytes: int) -> str:
     return text
 
 
-def read_numbers(path: str | Path, columns: int | tuple[int, ...]) -> Array:
+def read_numbers(
+    path: str | Path, columns: int | tuple[int, ...], names: Sequence[str] = ()
+) -> Array:
     """Finite numbers (row, column) from a file of up to 50 MB. `columns` is the count allowed.
 
-    Tabs, semicolons, commas or spaces separate them. Blank rows, # comments and any text above
-    the numbers are skipped, so columns go by their order and never by their names.
+    Tabs, semicolons, commas or spaces separate them. Blank rows, "# " comments and any text above
+    the numbers are skipped. Columns go by their order. `names` gives the words that fit each,
+    as in "robot x mm", and a heading with another column's word or another unit is refused.
     """
     allowed = (columns,) if isinstance(columns, int) else columns
     text = read_text(path, MOST_MEGABYTES)
     try:
-        rows = _split(text)
+        headings, rows = _split(text)
         _check_cells(rows, allowed)
         _check_commas(rows)
+        if len(headings) == len(rows[0][1]):
+            _check_headings(headings, names)
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
     return np.array([[_value(cell) for cell in cells] for _, cells in rows])
@@ -52,13 +60,14 @@ def _value(cell: str) -> float:
     return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
 
 
-def _split(text: str) -> list[_Row]:
-    lines = [line.partition("#")[0] for line in text.replace("\N{MINUS SIGN}", "-").split("\n")]
+def _split(text: str) -> tuple[list[str], list[_Row]]:
+    lines = [_COMMENT.sub("", line) for line in text.replace("\N{MINUS SIGN}", "-").split("\n")]
     filled = [line.strip() for line in lines if re.match(r"[\s\"+.,-]*\d", line)]
     typical = filled[len(filled) // 2] if filled else ""
     separator = next((mark for mark in ";\t," if mark in typical), " ")
     if separator == "\t" and any(re.search(r"\d +[-+.\d]", line) for line in filled):
         separator = " "  # aligned by eye, with both
+    headings: list[str] = []
     rows: list[_Row] = []
     for number, line in enumerate(lines, 1):
         spaced = " ".join(line.split()) if separator == " " else line
@@ -68,9 +77,11 @@ def _split(text: str) -> list[_Row]:
             cells.pop()
         if cells and (rows or not _is_caption(cells)):
             rows.append((number, cells))
+        elif cells:
+            headings = cells
     if not rows:
         raise InputError("holds no rows of numbers.")
-    return rows
+    return headings, rows
 
 
 def _is_caption(cells: list[str]) -> bool:
@@ -90,6 +101,17 @@ def _check_cells(rows: list[_Row], allowed: tuple[int, ...]) -> None:
             counts = " or ".join(map(str, allowed))
             raise InputError(f"line {number} needs {counts} numbers, got {len(cells)}.")
         allowed = (len(cells),)
+
+
+def _check_headings(headings: list[str], names: Sequence[str]) -> None:
+    telling = _UNITS.union(*(name.split() for name in names))
+    for column, (heading, name) in enumerate(zip(headings, names, strict=False), 1):
+        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", re.sub("[\xb5\u03bc]", "u", heading))
+        if wrong := set(re.findall("[a-z]+", spaced.lower())) & telling - set(name.split()):
+            raise InputError(
+                f"column {column} is headed '{heading}', but '{min(wrong)}' does not fit there. "
+                f"Columns go by their order, and this one is: {name}."
+            )
 
 
 def _check_commas(rows: list[_Row]) -> None:

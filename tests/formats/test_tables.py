@@ -30,6 +30,7 @@ def test_reads_tables_as_they_are_saved(tmp_path, content):
         (b"1,2,3\n\n4,5\n", "line 3 needs 3 numbers, got 2"),
         (b"l.5,2,3\n4,5,6\n", "line 1, column 1"),
         (b"1,2,3\n4,,6\n", "line 2, column 2 needs a number, got an empty cell"),
+        (b"1,2,3\n#DIV/0!,5,6\n", "line 2, column 1"),
         (b"1,2,3\n4,nan,6\n", "line 2, column 2"),
         (b"1,2,3\n4,1e999,6\n", "line 2, column 2"),
         (b"1,234\t2\t3\n", "decimals or thousands"),
@@ -41,6 +42,16 @@ def test_names_what_is_wrong(tmp_path, content, message):
     (tmp_path / "t").write_bytes(content)
     with pytest.raises(InputError, match=message):
         read_numbers(tmp_path / "t", (2, 3))
+
+
+@pytest.mark.parametrize("header", ["oct_x,robot_x", "Robot X (µm),b", "robotY,octX"])
+def test_headings_may_not_contradict_the_order(tmp_path, header):
+    names = ["robot x mm", "oct y mm"]
+    (tmp_path / "t").write_text("Robot X (mm),anything\n1,2")
+    assert read_numbers(tmp_path / "t", 2, names).shape == (1, 2)
+    (tmp_path / "t").write_text(f"{header}\n1,2", encoding="utf-8")
+    with pytest.raises(InputError, match="column 1 is headed"):
+        read_numbers(tmp_path / "t", 2, names)
 
 
 def test_refuses_a_large_or_missing_file(tmp_path, monkeypatch):
