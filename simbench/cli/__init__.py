@@ -10,6 +10,7 @@ from simbench.api.errors import InputError, PluginError, SimbenchError
 from simbench.cli import (
     bench,
     browse,
+    calibrate,
     dataset,
     evaluate,
     measure,
@@ -46,6 +47,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 for _name, _command in _COMMANDS.items():
     app.command(_name)(_command)
+app.add_typer(calibrate.app, name="calibrate")
 
 
 def main() -> None:
