@@ -1,5 +1,5 @@
 """The tasks that a scenario can set."""
 
-from simbench.api.tasks import Injection, LayerSegmentation
+from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
 
-__all__ = ["Injection", "LayerSegmentation"]
+__all__ = ["Injection", "LayerSegmentation", "VesselAvoidance"]

@@ -1,7 +1,7 @@
 """The classes that users extend, and all that they are told before a run."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from pydantic.dataclasses import dataclass
 
@@ -9,7 +9,9 @@ from simbench.api import settings as base
 from simbench.api.arrays import MESSAGE, Floats, Vector
 from simbench.api.messages import Command, Estimate, Observation
 from simbench.api.oct import OctScan, ScanField, layer_map
-from simbench.api.tasks import Injection
+from simbench.api.stereo import StereoCalibration, StereoPair
+from simbench.api.tasks import Injection, VesselAvoidance
+from simbench.api.vessels import Goal, HandObservation, MicronSpec, VesselEstimate
 from simbench.geometry.needle import NeedleShape
 from simbench.geometry.transforms import Transform
 from simbench.geometry.vectors import Array
@@ -38,7 +40,18 @@ class Briefing:
     seed: int  # for the algorithm's own randomness; unrelated to the world's
 
 
-class Algorithm:
+@dataclass(frozen=True, config=MESSAGE)
+class VesselBriefing:
+    task: VesselAvoidance
+    cameras: StereoCalibration  # in the tracker's frame, with error in it
+    micron: MicronSpec
+    seed: int
+
+
+Told = TypeVar("Told")
+
+
+class Algorithm(Generic[Told]):
     """Extend the inner `Settings` to take `--set` options, and read them from `self.settings`."""
 
     class Settings(base.Settings):
@@ -47,12 +60,12 @@ class Algorithm:
     # The time that one call may take. The simulation charges it, and checks it.
     latency_budget_ms: float | None = None
 
-    def __init__(self, briefing: Briefing, settings: Any = None) -> None:
+    def __init__(self, briefing: Told, settings: Any = None) -> None:
         self.briefing = briefing
         self.settings: Any = self.Settings() if settings is None else settings
 
 
-class Pipeline(Algorithm, ABC):
+class Pipeline(Algorithm[Briefing], ABC):
     @abstractmethod
     def perceive(self, scan: OctScan) -> Estimate | None:
         """Measure one scan. With None, the controller keeps the last estimate."""
@@ -61,13 +74,28 @@ class Pipeline(Algorithm, ABC):
         """Called once before the clock starts, to compile and load. It must leave no state."""
 
 
-class Controller(Algorithm, ABC):
+class Controller(Algorithm[Briefing], ABC):
     @abstractmethod
     def step(self, observation: Observation) -> Command | None:
         """Called once a control period. With None, the last command holds."""
 
 
-class Segmenter(Algorithm, ABC):
+class VesselPipeline(Algorithm[VesselBriefing], ABC):
+    @abstractmethod
+    def perceive(self, pair: StereoPair) -> VesselEstimate | None:
+        """Measure one pair. With None, the fixture keeps the last estimate."""
+
+    def warm_up(self, pair: StereoPair) -> None:
+        """Called once before the clock starts, to compile and load. It must leave no state."""
+
+
+class Fixture(Algorithm[VesselBriefing], ABC):
+    @abstractmethod
+    def step(self, observation: HandObservation) -> Goal | None:
+        """Called every millisecond. With None, the last goal holds."""
+
+
+class Segmenter(Algorithm[Briefing], ABC):
     """Works on single B-scans, outside a closed loop, so its briefing is None."""
 
     thread_safe = False  # whether several B-scans may be in `segment` at once

@@ -1,10 +1,11 @@
 """What the runner needs of each device role."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from simbench.api.messages import InjectorState, RobotState
-from simbench.api.oct import OctScan, ScanField
+from simbench.api.oct import ScanField
+from simbench.api.vessels import MicronState
 from simbench.geometry.vectors import Array
 
 
@@ -14,10 +15,18 @@ class Clock(Protocol):
     def at(self, time_ns: int, action: Callable[[], None]) -> None: ...
 
 
-class OctDriver(Protocol):
-    def start(self, on_scan: Callable[[Callable[[], OctScan]], None]) -> None:
-        """Scan without pause. `on_scan` gets a function that fetches the scan, if it is wanted."""
+class Imager(Protocol):
+    def start(self, on_scan: Callable[[Callable[[], Any]], None]) -> None:
+        """Image without pause. `on_scan` gets a function that fetches the frame, if it is wanted."""
 
+
+class MicronDriver(Protocol):
+    def measure(self) -> MicronState | None: ...
+
+    def servo_cp(self, goal_mm: Array | None) -> None: ...
+
+
+class OctDriver(Protocol):
     def steer(self, field: ScanField) -> None:
         """Use `field` from the next scan on."""
 

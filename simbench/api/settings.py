@@ -1,7 +1,7 @@
 """Checked settings, and the messages that wrong ones get."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
@@ -49,6 +49,7 @@ def explain(model: Any, error: ErrorDetails, prefix: str = "") -> str:
     for part in path[:-1]:
         fields = getattr(model, "model_fields", {})
         model = fields[part].annotation if part in fields else None
+        model = next(iter(get_args(model)), model)  # of an optional group
     fields = getattr(model, "model_fields", {})
     if error["type"] == "extra_forbidden":
         group = name.removesuffix(path[-1])

@@ -23,4 +23,10 @@ class LayerSegmentation(Settings):
     diseased_share: float = between(0, 1, 0.5, "of the eyes; the others have no lesions")
 
 
-Task = Injection | LayerSegmentation
+class VesselAvoidance(Settings):
+    """Keep a handheld tool's tip away from the vessels while the hand tries to touch them."""
+
+    safety_mm: float = between(0.1, 5, 2.0, "the depth of the forbidden zone around each vessel")
+
+
+Task = Injection | LayerSegmentation | VesselAvoidance

@@ -10,6 +10,7 @@ _HOMES = {
     "rig": ("drivers", ".toml"),
     "scenario": ("scenarios", ".py"),
 }
+_PATHS = ("urdf", "photograph", "mesh")
 
 
 def bundled(kind: str) -> dict[str, Path]:
@@ -33,11 +34,25 @@ def locate(kind: str, name: str | Path, beside: Path = Path()) -> Path:
     raise unknown_name(kind, str(name), bundled(kind))
 
 
+def with_absolute_paths(tree: Tree, beside: Path) -> Tree:
+    """A file that a description names lies beside it. A bare word may be a bundled name."""
+    found = dict(tree)
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            found[key] = with_absolute_paths(value, beside)
+        elif isinstance(value, str | Path) and (
+            key in _PATHS or key.endswith(("_file", "_folder"))
+        ):
+            if key != "urdf" or set(str(value)) & set("./\\"):
+                found[key] = str((beside / Path(value).expanduser()).absolute())
+    return found
+
+
 def read_description(kind: str, path: Path, children: tuple[Path, ...] = ()) -> Tree:
     """A phantom or rig file, laid over the one that its `extends` names."""
     if path.resolve() in children:
         raise InputError(f"{path}: extends itself.")
-    tree = read_toml(path)
+    tree = with_absolute_paths(read_toml(path), path.parent)
     if "extends" not in tree:
         return tree
     try:

@@ -1,12 +1,12 @@
 """Truth in the form of an estimate: for scoring perception, and as a baseline."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from simbench.api.algorithms import Pipeline
+from simbench.api.algorithms import Pipeline, VesselPipeline
 from simbench.api.messages import Estimate, needle_state
-from simbench.api.oct import OctScan
 from simbench.world.injection import InjectionWorld
 from simbench.world.retina import RPE_TOP
 from simbench.world.surfaces import signed_distance_mm
@@ -30,11 +30,17 @@ def true_estimate(world: InjectionWorld, time_ns: int) -> Estimate:
     )
 
 
-class Oracle(Pipeline):
+class ReadsTruth:
+    latency_budget_ms: float | None = 0.0
+    truth: Callable[[int], Any]  # set by the runner
+
+    def perceive(self, frame: Any) -> Any:
+        return self.truth(frame.capture_ns)
+
+
+class Oracle(ReadsTruth, Pipeline):
     """Reads the truth at the middle of each scan. Its runs are never qualified."""
 
-    latency_budget_ms = 0.0
-    truth: Callable[[int], Estimate]  # set by the runner
 
-    def perceive(self, scan: OctScan) -> Estimate:
-        return self.truth(scan.capture_ns)
+class VesselOracle(ReadsTruth, VesselPipeline):
+    """Reads the true vessels at each exposure. Its runs are never qualified."""

@@ -9,14 +9,13 @@ from pydantic import Field
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.settings import Settings, between
-from simbench.api.tasks import Injection, Task
-from simbench.bench.catalog import locate, read_description
+from simbench.api.tasks import LayerSegmentation, Task
+from simbench.bench.catalog import locate, read_description, with_absolute_paths
 from simbench.bench.metrics import METRICS
-from simbench.bench.plugins import Plugin, load_plugin
-from simbench.bench.rig import Rig
+from simbench.bench.plugins import KINDS, Plugin, load_plugin
+from simbench.bench.procedures import PROCEDURES
 from simbench.bench.scenario import Scenario, load_scenario
 from simbench.formats.toml import Tree, flatten, merge, nest, sample, split_groups
-from simbench.world.phantom import RetinaPhantom
 
 Model = TypeVar("Model", bound=Settings)
 _GROUPS = ("task", "phantom", "rig", "perception", "controller")
@@ -44,8 +43,8 @@ class Plan:
     seed: int
     run: RunSettings
     task: Task
-    phantom: RetinaPhantom
-    rig: Rig
+    phantom: Any  # each of the class that the task's procedure names
+    rig: Any
     perception: Plugin
     controller: Plugin
     sources: dict[str, str]  # the names of the phantom and the rig
@@ -92,16 +91,17 @@ def make_plan(
     for limit in (*scenario.limits, *(scenario.if_stopped or ())):
         if limit.metric not in METRICS[type(scenario.task)]:
             raise unknown_name("metric", str(limit.metric), METRICS[type(scenario.task)])
-    closed_loop = isinstance(scenario.task, Injection)
+    closed_loop = not isinstance(scenario.task, LayerSegmentation)
+    procedure, kinds = PROCEDURES[type(scenario.task)], KINDS[type(scenario.task)]
     if not closed_loop and controller not in (None, "none"):
         raise InputError(f"{name} moves nothing, so it takes no controller.")
 
-    own = nest(scenario.settings)
+    own = with_absolute_paths(nest(scenario.settings), home)
     # A scenario's settings for its own algorithm mean nothing to one that replaces it.
     for kind, chosen in (("perception", perception), ("controller", controller)):
         if chosen not in (None, getattr(scenario, kind)):
             own.pop(kind, None)
-    changes = merge(own, nest(settings or {}))
+    changes = merge(own, with_absolute_paths(nest(settings or {}), Path()))
     groups = split_groups(changes, _GROUPS, ("duration_s", "latency"))
 
     def choose(kind: str, chosen: Any) -> tuple[Any, Path]:
@@ -110,17 +110,12 @@ def make_plan(
 
     def plugin(kind: str, chosen: Any) -> Plugin:
         named, beside = choose(kind, chosen)
-        return load_plugin(
-            kind if closed_loop or kind == "controller" else "segmenter",
-            named,
-            groups[kind],
-            beside,
-        )
+        return load_plugin(kinds[kind == "controller"], named, groups[kind], beside)
 
     phantom_values, phantom_tree = describe(
-        RetinaPhantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed
+        procedure.phantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed
     )
-    rig_values, rig_tree = describe(Rig, "rig", *choose("rig", rig), groups["rig"], seed)
+    rig_values, rig_tree = describe(procedure.rig, "rig", *choose("rig", rig), groups["rig"], seed)
     return Plan(
         name=name,
         about=about,
@@ -150,6 +145,11 @@ def describe(
     """A phantom or a rig, sampled and as written. An error names the file or the option."""
     path = locate(kind, name, beside)
     tree = read_description(kind, path)
+    needed = [name for name, field in model.model_fields.items() if field.is_required()]
+    if len(tree.keys() - model.model_fields) > 1 and not tree.keys() & needed:
+        raise InputError(
+            f"{path}: this {kind} is for another task. It needs [{'], ['.join(needed)}]."
+        )
     try:
         values = sample(model, tree, seed)
     except InputError as error:

@@ -14,11 +14,24 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from simbench.api.algorithms import Briefing, Controller, Pipeline, Segmenter
+from simbench.api.algorithms import Controller, Fixture, Pipeline, Segmenter, VesselPipeline
 from simbench.api.errors import InputError, PluginError, SimbenchError, unknown_name
 from simbench.api.settings import Settings, explain
+from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
 
-_BASES = {"perception": Pipeline, "controller": Controller, "segmenter": Segmenter}
+_BASES = {
+    "perception": Pipeline,
+    "controller": Controller,
+    "segmenter": Segmenter,
+    "vessel-perception": VesselPipeline,
+    "fixture": Fixture,
+}
+# The kinds of plug-in that `--perception` and `--controller` name, for each task.
+KINDS: dict[type, tuple[str, str]] = {
+    Injection: ("perception", "controller"),
+    LayerSegmentation: ("segmenter", "controller"),
+    VesselAvoidance: ("vessel-perception", "fixture"),
+}
 BUNDLED = {
     "perception": {
         "fast": "simbench.perception.fast:Fast",
@@ -38,6 +51,18 @@ BUNDLED = {
         "constant-speed": "simbench.control.baselines:ConstantSpeed",
         "none": "simbench.control.baselines:Idle",
     },
+    "vessel-perception": {
+        "fast": "simbench.perception.vessels.fast:FastVessels",
+        "paper": "simbench.perception.vessels.paper:PaperVessels",
+        "frangi": "simbench.perception.vessels.paper:FrangiVessels",
+        "oracle": "simbench.bench.oracle:VesselOracle",
+    },
+    "fixture": {
+        "predictive": "simbench.control.fixtures.predictive:PredictiveFixture",
+        "paper": "simbench.control.fixtures.baselines:ClosestPoint",
+        "tremor-only": "simbench.control.fixtures.baselines:TremorOnly",
+        "none": "simbench.control.fixtures.baselines:NoFixture",
+    },
 }
 
 
@@ -47,7 +72,7 @@ class Plugin(NamedTuple):
     factory: Any
     settings: Settings
 
-    def make(self, briefing: Briefing | None) -> Any:
+    def make(self, briefing: Any) -> Any:
         with self.guard():
             return self.factory(briefing, self.settings)
 
@@ -64,12 +89,11 @@ def plugin_names(kind: str) -> dict[str, str]:
 def load_plugin(
     kind: str, name: str | type, values: Mapping[str, Any], beside: Path = Path()
 ) -> Plugin:
-    if isinstance(name, str) and name.lower().endswith(".onnx") and kind != "controller":
+    controls = kind in ("controller", "fixture")
+    if isinstance(name, str) and name.lower().endswith(".onnx") and not controls:
         name, values = "fast", {**values, "weights": beside / name}
     factory, name = find_class(kind, name, beside)
-    settings = factory.Settings.checked(
-        values, "controller." if kind == "controller" else "perception."
-    )
+    settings = factory.Settings.checked(values, "controller." if controls else "perception.")
     # Absolute, so that a record replays from any folder.
     files = {key: value.resolve() for key, value in settings if isinstance(value, Path)}
     return Plugin(kind, name, factory, settings.model_copy(update=files))

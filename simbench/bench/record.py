@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter
 
-from simbench.api.algorithms import Briefing
+from simbench.api.algorithms import Briefing, VesselBriefing
 from simbench.api.errors import InputError
 from simbench.api.messages import Command, Estimate, InjectorState, RobotState, Trace
 from simbench.api.oct import ScanLayout
+from simbench.api.vessels import VesselEstimate
 from simbench.bench.result import FORMAT
+from simbench.bench.vessels.steps import StepBlock
 from simbench.formats.ros import read_bag
 
 FILE_NAME = "run.mcap"
@@ -30,6 +32,10 @@ RUN, SCAN, ESTIMATE, STEP = (
 )
 TRUTH, OVERLAY, LATENCY = "/simbench/truth", "/simbench/overlay", "/latency_ms"
 IMAGE, PICTURE = "/oct/image", "/oct/picture"
+PAIR, VESSELS, STEPS = "/simbench/pair", "/simbench/vessels", "/simbench/steps"
+VIEWS, CLAY, EVENT = "/simbench/views", "/simbench/clay", "/supervisor"
+CAMERA_IMAGES = ("/cameras/left/image", "/cameras/right/image")
+CAMERA_PICTURES = ("/cameras/left/picture", "/cameras/right/picture")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +45,7 @@ class RunHeader:
     seed: int
     qualified: bool
     full: bool
-    briefing: Briefing | None  # None outside a closed loop
+    briefing: Briefing | VesselBriefing | None  # None outside a closed loop
     settings: dict[str, Any]
 
 
@@ -75,7 +81,38 @@ class Overlay:
     caption: str = ""
 
 
+@dataclasses.dataclass(frozen=True)
+class PairHeader:
+    """In a full record, its two images follow it."""
+
+    capture_ns: int
+    arrival_ns: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Views:
+    """What is drawn on the microscope's pictures that follow it: named pixels in each view."""
+
+    capture_ns: int
+    size: tuple[int, int]
+    marks: list[dict[str, list[list[float]]]]
+    caption: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Sketch:
+    """A coarse mesh of the true clay, in the table's frame, with a list for each column."""
+
+    vertices_mm: list[list[float]]
+    faces: list[list[int]]
+
+
 _TYPES: dict[str, Any] = {
+    PAIR: PairHeader,
+    VESSELS: VesselEstimate | None,
+    STEPS: StepBlock,
+    VIEWS: Views,
+    CLAY: Sketch,
     RUN: RunHeader,
     SCAN: ScanHeader,
     ESTIMATE: Estimate | None,
@@ -110,7 +147,8 @@ def read_record(path: Path, topics: Collection[str]) -> Iterator[tuple[str, int,
     for topic, time_ns, message in read_bag(path, topics):
         if topic in _TYPES:
             yield topic, time_ns, _codec(topic).validate_json(message.data)
-        elif topic == IMAGE:
-            yield topic, time_ns, np.frombuffer(message.data, np.uint8).reshape(message.height, -1)
+        elif topic == IMAGE or topic in CAMERA_IMAGES:
+            shape = (message.height, message.width, 3)[: 2 if topic == IMAGE else 3]
+            yield topic, time_ns, np.frombuffer(message.data, np.uint8).reshape(shape)
         else:
             yield topic, time_ns, message.data

@@ -1,18 +1,21 @@
 """Writes messages to a record, for any task."""
 
+import time
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
+from simbench.api.drivers import Clock
 from simbench.api.messages import Trace
 from simbench.api.oct import SURFACES
 from simbench.bench import record
+from simbench.bench.loop import Listener
 from simbench.formats import ros
+from simbench.formats.pictures import jpeg_of
 from simbench.geometry.vectors import Array
 
-_PICTURE_SIZE = (256, 512)
+_PICTURE_SIZE, _FLUSH_NS = (256, 512), 500_000_000
 
 
 def trace_of(
@@ -51,30 +54,62 @@ class RecordWriter:
             point=ros.si_vector(point_mm.tolist()),
         )
 
-    def image(self, time_ns: int, image: Array) -> None:
-        """A raw B-scan. Only a full record keeps it."""
+    def image(
+        self, time_ns: int, image: Array, topic: str = record.IMAGE, frame: str = "oct"
+    ) -> None:
+        """A raw image, grey or RGB. Only a full record keeps it."""
         if self._full:
-            height, width = image.shape
-            size = {"height": height, "width": width, "step": width, "is_bigendian": 0}
+            height, width = image.shape[:2]
+            size = {"height": height, "width": width, "step": image[0].size, "is_bigendian": 0}
+            encoding = "mono8" if image.ndim == 2 else "rgb8"
             self.stamped(
-                record.IMAGE,
+                topic,
                 "sensor_msgs/Image",
                 time_ns,
-                "oct",
-                encoding="mono8",
+                frame,
+                encoding=encoding,
                 data=image.tobytes(),
                 **size,
             )
 
-    def picture(self, overlay: record.Overlay, image: Array) -> None:
-        small = cv2.resize(image, _PICTURE_SIZE, interpolation=cv2.INTER_AREA)
-        jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 60])[1].tobytes()
-        self.json(record.OVERLAY, overlay)
+    def jpeg(self, topic: str, time_ns: int, frame: str, content: bytes) -> None:
         self.stamped(
-            record.PICTURE,
-            "sensor_msgs/CompressedImage",
-            overlay.capture_ns,
-            "oct",
-            format="jpeg",
-            data=jpeg,
+            topic, "sensor_msgs/CompressedImage", time_ns, frame, format="jpeg", data=content
         )
+
+    def picture(self, overlay: record.Overlay, image: Array) -> None:
+        self.json(record.OVERLAY, overlay)
+        self.jpeg(record.PICTURE, overlay.capture_ns, "oct", jpeg_of(image, _PICTURE_SIZE))
+
+
+class LoopRecorder(Listener):
+    """Records a closed loop as it goes, flushed so that a kill loses under a second."""
+
+    def __init__(self, writer: RecordWriter, clock: Clock) -> None:
+        self._record, self._clock = writer, clock
+        self._flushed_ns, self._flushed_wall_ns = 0, time.monotonic_ns()
+
+    @property
+    def writer(self) -> RecordWriter:
+        self._record.now_ns = self._clock.now_ns
+        return self._record
+
+    def latency_measured(self, latency_ms: float) -> None:
+        self.writer.write(record.LATENCY, "std_msgs/Float64", {"data": latency_ms})
+
+    def supervisor_said(self, text: str) -> None:
+        self.writer.write(record.EVENT, "std_msgs/String", {"data": text})
+
+    def flush_if_due(self) -> None:
+        """Simulated time can run faster or slower than the wall's; a kill may lose little of either."""
+        now_ns, wall_ns = self._clock.now_ns, time.monotonic_ns()
+        if max(now_ns - self._flushed_ns, wall_ns - self._flushed_wall_ns) >= _FLUSH_NS:
+            self.finish()
+            self._flushed_ns, self._flushed_wall_ns = now_ns, wall_ns
+
+    def finish(self) -> None:
+        self._drain()
+        self.writer.flush()
+
+    def _drain(self) -> None:
+        """Write whatever is being held back."""

@@ -1,6 +1,4 @@
-"""Records a closed loop as it goes, flushed so that a kill loses under a second."""
-
-import time
+"""Records an injection as it goes."""
 
 import numpy as np
 
@@ -9,61 +7,51 @@ from simbench.api.messages import Command, Estimate, Observation, RobotState
 from simbench.api.oct import BM, ILM, NEEDLE, RPE, OctScan
 from simbench.bench import record
 from simbench.bench.injection import InjectionBench
-from simbench.bench.loop import Listener
 from simbench.bench.oracle import true_estimate
-from simbench.bench.record_writer import RecordWriter, trace_of
+from simbench.bench.record_writer import LoopRecorder, RecordWriter, trace_of
 from simbench.formats import ros
 from simbench.geometry.vectors import Array
 from simbench.world.state import STEP_S
 
-_FLUSH_NS, _PICTURE_GAP_NS = 500_000_000, 110_000_000
+_PICTURE_GAP_NS = 110_000_000
 _SIGNALS_GAP_NS = 40_000_000  # for viewers; the step topic has every reading
 _STEPS_PER_TRUTH_SAMPLE = 5
 
 
-class Recorder(Listener):
+class Recorder(LoopRecorder):
     def __init__(self, writer: RecordWriter, bench: InjectionBench, clock: Clock) -> None:
-        self._record, self._bench, self._clock = writer, bench, clock
-        self._next_picture_ns = self._next_signals_ns = self._flushed_ns = 0
-        self._flushed_wall_ns = time.monotonic_ns()
+        super().__init__(writer, clock)
+        self._bench = bench
+        self._next_picture_ns = self._next_signals_ns = 0
         bench.world.observers.append(self._truth)
 
-    @property
-    def _writer(self) -> RecordWriter:
-        self._record.now_ns = self._clock.now_ns
-        return self._record
-
     def scan_read(self, scan: OctScan, estimate: Estimate | None) -> None:
-        self._writer.json(record.SCAN, record.ScanHeader(scan.layout, scan.arrival_ns))
+        self.writer.json(record.SCAN, record.ScanHeader(scan.layout, scan.arrival_ns))
         for line_ns, image in zip(scan.layout.line_ns.tolist(), scan.pixels, strict=True):
-            self._writer.image(line_ns, image)
+            self.writer.image(line_ns, image)
         if scan.arrival_ns >= self._next_picture_ns:
             self._next_picture_ns = scan.layout.line_ns[0] + _PICTURE_GAP_NS
             self._picture(scan, estimate)
 
     def estimate_ready(self, estimate: Estimate | None) -> None:
-        self._writer.json(record.ESTIMATE, estimate)
+        self.writer.json(record.ESTIMATE, estimate)
 
     def stepped(self, observation: Observation, command: Command | None) -> None:
         robot, estimate, now_ns = observation.robot, observation.estimate, observation.now_ns
         based_on_ns = None if estimate is None else estimate.capture_ns
-        self._writer.json(
+        self.writer.json(
             record.STEP, record.Step(robot, observation.injector, based_on_ns, command)
         )
         if robot is not None and now_ns >= self._next_signals_ns:
             self._next_signals_ns = now_ns + _SIGNALS_GAP_NS
             self._robot_signals(robot, command)
-        # Simulated time can run faster or slower than the wall's; a kill may lose little of either.
-        if max(now_ns - self._flushed_ns, time.monotonic_ns() - self._flushed_wall_ns) >= _FLUSH_NS:
-            self._bench.world.flush()
-            self._writer.flush()
-            self._flushed_ns, self._flushed_wall_ns = now_ns, time.monotonic_ns()
+        self.flush_if_due()
 
-    def latency_measured(self, latency_ms: float) -> None:
-        self._writer.write(record.LATENCY, "std_msgs/Float64", {"data": latency_ms})
+    def _drain(self) -> None:
+        self._bench.world.flush()
 
     def _robot_signals(self, robot: RobotState, command: Command | None) -> None:
-        zero, axis, writer = ros.si_vector((0, 0, 0)), robot.direction.tolist(), self._writer
+        zero, axis, writer = ros.si_vector((0, 0, 0)), robot.direction.tolist(), self.writer
 
         def publish(name: str, kind: str, time_ns: int, **fields: dict) -> None:
             writer.stamped(
@@ -98,7 +86,7 @@ class Recorder(Listener):
             "trocar_force_mn": np.maximum.reduceat(steps["trocar_force_mn"], starts),
             "bleb_ul": thinned["bleb_ul"],
         }
-        self._writer.json(
+        self.writer.json(
             record.TRUTH, {name: values.round(3).tolist() for name, values in columns.items()}
         )
 
@@ -123,7 +111,7 @@ class Recorder(Listener):
             (along / layout.lateral_spacing_mm, truth.tip_mm[2]),
             (truth.tip_to_ilm_mm, truth.tip_to_rpe_mm),
         )
-        self._writer.picture(overlay, scan.pixels[bscan])
-        self._writer.point("/truth/tip", time_ns, truth.tip_mm)
+        self.writer.picture(overlay, scan.pixels[bscan])
+        self.writer.point("/truth/tip", time_ns, truth.tip_mm)
         if estimate is not None and estimate.tip_mm is not None:
-            self._writer.point("/perception/tip", estimate.capture_ns, estimate.tip_mm)
+            self.writer.point("/perception/tip", estimate.capture_ns, estimate.tip_mm)

@@ -72,8 +72,13 @@ def judge(
     metrics: Mapping[str, float | None],
     error: str | None,
     doubts: list[str],
+    why: str = "It did not complete its task.",
+    overruled: str = "",
 ) -> tuple[Verdict, list[Check], list[str]]:
-    """The verdict, the limits as checked, and the reasons. `doubts` turn a pass inconclusive."""
+    """The verdict, the limits as checked, and the reasons. `doubts` turn a pass inconclusive.
+
+    A controller that the supervisor `overruled` fails: it would have gone on without one.
+    """
     stop_limits = _stop_limits(scenario, metrics) if outcome == "stopped" else None
     checks = [_check(limit, metrics.get(limit.metric)) for limit in stop_limits or scenario.limits]
     if error is not None:
@@ -82,10 +87,10 @@ def judge(
         check.complaint for check in checks if check.margin is not None and not check.passed
     ]
     missing = [check.complaint for check in checks if check.margin is None]
-    if outcome == "harmed":
-        failures.insert(0, "The needle touched the RPE.")
-    elif outcome == "stopped" and stop_limits is None:
-        failures.insert(0, "It did not raise a bleb with the dose, withdraw and say done.")
+    if overruled:
+        failures.insert(0, f"The supervisor stepped in. {overruled}")
+    if outcome == "harmed" or (outcome == "stopped" and stop_limits is None):
+        failures.insert(0, why)
     if failures:
         return "fail", checks, failures + missing
     return ("inconclusive" if missing or doubts else "pass"), checks, missing + doubts

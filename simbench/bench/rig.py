@@ -1,6 +1,10 @@
 """What a rig file holds: a driver and its settings for each device role."""
 
 from simbench.api.settings import Settings, between
+from simbench.bench.supervisor.micron import MicronLimits
+from simbench.bench.supervisor.needle import NeedleLimits
+from simbench.sim.cameras import CameraSettings
+from simbench.sim.micron import MicronSettings
 from simbench.sim.oct import OctSettings
 from simbench.sim.robot import InjectorSettings, RobotSettings
 
@@ -12,3 +16,11 @@ class Rig(Settings):
     oct: OctSettings
     robot: RobotSettings
     injector: InjectorSettings
+    supervisor: NeedleLimits = NeedleLimits()
+
+
+class HandheldRig(Settings):
+    control_rate_hz: float = between(10, 1000, 1000.0)
+    cameras: CameraSettings
+    micron: MicronSettings
+    supervisor: MicronLimits = MicronLimits()

@@ -1,21 +1,30 @@
 """Runs one plan from start to verdict."""
 
 import contextlib
+import functools
 import math
+from collections.abc import Callable
 from pathlib import Path
 
-from simbench.api.algorithms import Briefing
-from simbench.api.tasks import Injection, LayerSegmentation
-from simbench.bench.injection_trial import run_injection
+from simbench.api.algorithms import Briefing, VesselBriefing
+from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
+from simbench.bench.closed_loop import run_closed_loop
+from simbench.bench.injection_session import InjectionSession
 from simbench.bench.layers import run_layers
 from simbench.bench.metrics import METRICS
-from simbench.bench.oracle import Oracle
+from simbench.bench.oracle import ReadsTruth
 from simbench.bench.plan import Plan
 from simbench.bench.record import RunHeader
 from simbench.bench.record_writer import RecordWriter
 from simbench.bench.result import FORMAT, Result, judge, versions
+from simbench.bench.trial import OpenRecord, Trial
+from simbench.bench.vessels.session import VesselSession
 
-_TRIALS = {Injection: run_injection, LayerSegmentation: run_layers}
+_TRIALS: dict[type, Callable[[Plan, OpenRecord], Trial]] = {
+    Injection: functools.partial(run_closed_loop, InjectionSession),
+    VesselAvoidance: functools.partial(run_closed_loop, VesselSession),
+    LayerSegmentation: run_layers,
+}
 
 
 def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) -> Result:
@@ -23,7 +32,7 @@ def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) ->
     unqualified, settings = _unqualified(plan), plan.settings()
 
     def open_record(
-        briefing: Briefing | None,
+        briefing: Briefing | VesselBriefing | None,
     ) -> contextlib.AbstractContextManager[RecordWriter | None]:
         if record_path is None:
             return contextlib.nullcontext()
@@ -40,7 +49,9 @@ def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) ->
         for stage in stages
         if stage.fixed_charge_ms is None
     ]
-    verdict, checks, reasons = judge(plan.scenario, trial.outcome, metrics, trial.error, overruns)
+    verdict, checks, reasons = judge(
+        plan.scenario, trial.outcome, metrics, trial.error, overruns, trial.why, trial.overruled
+    )
     return Result(
         scenario=plan.name,
         seed=plan.seed,
@@ -66,7 +77,7 @@ def _unqualified(plan: Plan) -> list[str]:
         for name, value in plan.run.latency
         if value is not None
     ]
-    if issubclass(plan.perception.factory, Oracle):
+    if issubclass(plan.perception.factory, ReadsTruth):
         notes.append("The oracle pipeline reads the truth.")
     return notes
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from simbench.api.algorithms import Controller, Pipeline, Segmenter
+from simbench.api.algorithms import Algorithm
 from simbench.api.errors import InputError
-from simbench.api.tasks import Task
+from simbench.api.tasks import Task, VesselAvoidance
 from simbench.bench.catalog import locate
 from simbench.bench.plugins import import_file
 
@@ -50,16 +50,21 @@ class Scenario:
     task: Task
     limits: Sequence[Limit]
     if_stopped: Sequence[Limit] | None = None
-    phantom: str | Path = "porcine-retina"
-    rig: str | Path = "sim-rescan"
-    perception: str | type[Pipeline | Segmenter] = "fast"
-    controller: str | type[Controller] = "predictive"
+    phantom: str | Path = ""  # by default, the task's usual phantom and rig
+    rig: str | Path = ""
+    perception: str | type[Algorithm[Any]] = "fast"
+    controller: str | type[Algorithm[Any]] = "predictive"
     duration_s: float = 30.0
     settings: Mapping[str, Any] = field(default_factory=dict)  # as `--set` takes them
 
     def __post_init__(self) -> None:
         if not isinstance(self.task, Task):
             raise InputError(f"task must be one of simbench.tasks, got {self.task!r}.")
+        clay = isinstance(self.task, VesselAvoidance)
+        usual = ("clay-vessels", "sim-micron") if clay else ("porcine-retina", "sim-rescan")
+        for name, default in zip(("phantom", "rig"), usual, strict=True):
+            if getattr(self, name) == "":
+                object.__setattr__(self, name, default)
         kinds = {"phantom": str | Path, "rig": str | Path, "settings": Mapping}
         for name, kind in (kinds | {"perception": str | type, "controller": str | type}).items():
             if not isinstance(getattr(self, name), kind):

@@ -37,17 +37,25 @@ class Stage(Stopwatch):
             raise PluginError(
                 f"{plugin.kind} {plugin.name}: latency_budget_ms must be 0 or more, got {budget!r}."
             )
+        self.busy = False
         self.budget_ms: float | None = budget
         self.fixed_charge_ms = budget if what_if_ms is None else what_if_ms
 
     def call(self, method: str, argument: Any, returns: type) -> tuple[Any, int]:
         """The method's result, and the simulated time that it took."""
-        with self.plugin.guard():
-            result = self.time(lambda: getattr(self.algorithm, method)(argument))
+        try:
+            self.busy, start = True, time.perf_counter_ns()
+            result = getattr(self.algorithm, method)(argument)
+            self.busy = False
+            self.samples_ms.append((time.perf_counter_ns() - start) / 1e6)
             if result is not None and not isinstance(result, returns):
                 raise PluginError(
                     f"{method} must return {returns.__name__} or None, got {type(result).__name__}."
                 )
+        except BaseException:
+            self.busy = False
+            with self.plugin.guard():  # only now: entering it costs as much as a fixture's step
+                raise
         charge_ms = self.samples_ms[-1] if self.fixed_charge_ms is None else self.fixed_charge_ms
         return result, round(charge_ms * 1e6)
 
@@ -56,6 +64,6 @@ class Stage(Stopwatch):
         if self.budget_ms is None or p95 is None or p95 <= self.budget_ms:
             return None
         return (
-            f"{self.plugin.kind} took {p95:.1f} ms at p95, over the {self.budget_ms:g} ms that it "
+            f"{self.plugin.kind} took {p95:.3g} ms at p95, over the {self.budget_ms:g} ms that it "
             "declared and was charged. Run on a quieter machine, or declare a larger budget."
         )

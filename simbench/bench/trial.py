@@ -4,18 +4,23 @@ import dataclasses
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from simbench.api.algorithms import Briefing
+from simbench.api.algorithms import Briefing, VesselBriefing
 from simbench.bench.record_writer import RecordWriter
 from simbench.bench.timing import Stage
 
 # Starts the record, or gives None if the run keeps none.
-OpenRecord = Callable[[Briefing | None], AbstractContextManager[RecordWriter | None]]
+OpenRecord = Callable[
+    [Briefing | VesselBriefing | None], AbstractContextManager[RecordWriter | None]
+]
 
 
 @dataclasses.dataclass
 class Trial:
     outcome: str = "stopped"
     metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
+    why: str = ""  # what went wrong, if it was not completed
+    overruled: str = ""  # how the supervisor had to protect the patient from the controller
+    interrupted: bool = False
     error: str | None = None  # how a plug-in failed
     stages: list[Stage] = dataclasses.field(default_factory=list)  # whose time was charged
     simulated_s: float = 0.0

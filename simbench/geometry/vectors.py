@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from simbench.geometry.compiled import kernel
@@ -57,3 +58,14 @@ def across(a: Triple, axis: Triple) -> Triple:
 def shorten(a: Triple, most: float) -> Triple:
     size = length(a)
     return scale(a, most / size) if size > most else a
+
+
+@kernel
+def cross(a: Triple, b: Triple) -> Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@kernel
+def row_of(array: Array, index: int) -> Triple:
+    """Like `load(array[index])`, without the cost of a view."""
+    return np.float64(array[index, 0]), np.float64(array[index, 1]), np.float64(array[index, 2])

@@ -54,7 +54,7 @@ def fit(
 
     def loss_of(batch: Sequence[Array]) -> Tensor:
         images, *labels = (torch.from_numpy(part).to(device) for part in batch)
-        images = images.float().view(len(images), recipe.channels, *images.shape[-2:])
+        images = images.float().reshape(len(images), recipe.channels, *images.shape[-2:])
         with torch.autocast(device, torch.bfloat16, enabled=half):
             output = model(images)
         return recipe.loss(output.float(), *schedule.targets(images, labels))

@@ -31,6 +31,16 @@ def mask_entropy(scores: Tensor, coverage: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(scores[:, 0], coverage)
 
 
+def shares_entropy(scores: Tensor, shares: Tensor) -> Tensor:
+    """Each class on its own, against the share of the pixel that it covers."""
+    return functional.binary_cross_entropy_with_logits(scores, shares)
+
+
+def seen_vessel_entropy(scores: Tensor, shares: Tensor) -> Tensor:
+    """The Micron paper's two classes: background, and vessel that no tool hides."""
+    return mask_entropy(scores[:, 1:] - scores[:, :1], shares[:, 0] * (1 - shares[:, 1]))
+
+
 def layer_mse(scores: Tensor, layers: Tensor) -> Tensor:
     """Over the labelled pixels; the others are negative."""
     labelled = layers >= 0

@@ -8,13 +8,19 @@ from typing import Any
 from simbench.api.errors import InputError, unknown_name
 from simbench.perception.runtime import WEIGHTS
 from simbench.perception.surfaces import COLUMN_MULTIPLE, ROW_MULTIPLE
-from simbench.train import losses, scenes
+from simbench.train import losses, scenes, vessel_scenes
 from simbench.train.fit import Recipe
 from simbench.train.own_data import OwnData
 from simbench.train.paper_scenes import LayerBatches, band_batches, mask_batches
-from simbench.train.schedules import BruNetSchedule, DistancePaperSchedule, MuonSchedule
+from simbench.train.schedules import (
+    AdamSchedule,
+    BruNetSchedule,
+    DistancePaperSchedule,
+    MuonSchedule,
+)
 from simbench.train.surface_net import LAYER_WEIGHTS, NEEDLE_WEIGHTS, SurfaceNet, surface_loss
 from simbench.train.unets import BruNet, ResNetUNet, UNet
+from simbench.train.vessel_net import VesselNet
 
 _MIXES = {"general": scenes.GENERAL, "needle": scenes.SURGERY, "layers": scenes.CLINIC}
 _PAPER_LOSSES = {
@@ -82,6 +88,27 @@ def _recipes(full: bool) -> dict[str, Recipe]:
     )
     for name, model in layer_models.items():
         recipes[name] = Recipe(model, crops, losses.layer_mse, BruNetSchedule, rate, steps)
+    return recipes | _vessel_recipes(full)
+
+
+def _vessel_recipes(full: bool) -> dict[str, Recipe]:
+    ours = partial(vessel_scenes.batches, 256, (6, 160, 192), None)
+    recipes = {
+        "vessels": Recipe(
+            VesselNet, ours, losses.shares_entropy, MuonSchedule, 3e-3, 12_000, (16, 16), 3
+        )
+    }
+    # The paper's images are 800 columns wide; the narrow networks see the same size as ours.
+    sizes = (800, (10, 576, 800)) if full else (256, (6, 160, 192))
+    papers = partial(vessel_scenes.batches, *sizes, vessel_scenes.papers_augmentation)
+    for levels in (4, 5, 6):
+        recipes[f"vessel-unet-{levels}"] = Recipe(
+            partial(UNet, 3, 2, 64 if full else 8, levels, 2048 if full else 64, True),
+            papers,
+            losses.seen_vessel_entropy,
+            *((AdamSchedule, 1e-3, 18_000) if full else (MuonSchedule, 3e-3, 6000)),
+            channels=3,
+        )
     return recipes
 
 
@@ -95,7 +122,7 @@ def recipe_for(
     recipes = _recipes(full_size)
     if network not in recipes:
         raise unknown_name("network", network, recipes)
-    if full_size and network in (*_MIXES, "paper-mask"):
+    if full_size and network in (*_MIXES, "paper-mask", "vessels"):
         raise InputError(f"{network} has one size only; --full-size is for the papers' networks.")
     recipe = dataclasses.replace(recipes[network], start=start)
     if start is None and network in ("needle", "layers"):

@@ -73,6 +73,14 @@ class MuonSchedule(Schedule):
         super().update()
 
 
+class AdamSchedule(Schedule):
+    """The Micron paper's: Adam at a constant rate."""
+
+    def __init__(self, model: nn.Module, steps: int, rate: float) -> None:
+        super().__init__(model, steps, rate)
+        self.optimisers = [torch.optim.Adam(model.parameters(), rate, (0.9, 0.999))]
+
+
 class DistancePaperSchedule(Schedule):
     """AdamW in the paper's three stages, of 5, 15 and 5 parts in 25, for a pre-trained encoder.
 

@@ -14,7 +14,7 @@ NEEDLE_WEIGHTS = torch.tensor([3.0, 1.5, 0.4, 0.4, 0.4, 0.4, 0.6, 2.0, 1.2])
 LAYER_WEIGHTS = torch.tensor([1.5, 1.8, 0.9, 0.8, 0.8, 0.8, 0.8, 1.0, 2.2])
 
 
-def _block(
+def block(
     inputs: int, outputs: int, kernel: tuple[int, int] = (3, 3), stride: tuple[int, int] = (1, 1)
 ) -> nn.Module:
     padding = ((kernel[0] - stride[0] + 1) // 2, (kernel[1] - stride[1] + 1) // 2)
@@ -22,7 +22,7 @@ def _block(
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-class _Context(nn.Module):
+class Context(nn.Module):
     """A dilated residual block. It starts as the identity, so it can join a trained network."""
 
     def __init__(self, width: int, dilation: tuple[int, int]) -> None:
@@ -46,22 +46,22 @@ class SurfaceNet(nn.Module):
         halve = (2, 2)
         self.down = nn.ModuleList(
             [
-                nn.Sequential(_block(1, 16, (8, 4), (CELL_ROWS, 2)), _block(16, 16)),
-                nn.Sequential(_block(16, 32, stride=halve), _block(32, 32)),
-                nn.Sequential(_block(32, 64, stride=halve), _block(64, 64)),
-                nn.Sequential(_block(64, 96, stride=halve), _block(96, 96, (5, 3))),
+                nn.Sequential(block(1, 16, (8, 4), (CELL_ROWS, 2)), block(16, 16)),
+                nn.Sequential(block(16, 32, stride=halve), block(32, 32)),
+                nn.Sequential(block(32, 64, stride=halve), block(64, 64)),
+                nn.Sequential(block(64, 96, stride=halve), block(96, 96, (5, 3))),
             ]
         )
         if far_sighted:
-            cast(nn.Sequential, self.down[2]).append(_Context(64, (1, 2)))
+            cast(nn.Sequential, self.down[2]).append(Context(64, (1, 2)))
             cast(nn.Sequential, self.down[3]).extend(
-                _Context(96, each) for each in ((1, 2), (2, 4), (1, 7), (1, 1))
+                Context(96, each) for each in ((1, 2), (2, 4), (1, 7), (1, 1))
             )
         self.lift = nn.ModuleList([nn.Conv2d(96, 64, 1), nn.Conv2d(64, 32, 1), nn.Identity()])
         self.skip = nn.ModuleList(
             [nn.Identity(), nn.Identity(), nn.Conv2d(16, 32, (3, 1), 1, (1, 0))]
         )
-        self.up = nn.ModuleList([_block(64, 64), _block(32, 32, (3, 5)), _block(32, 32, (3, 1))])
+        self.up = nn.ModuleList([block(64, 64), block(32, 32, (3, 5)), block(32, 32, (3, 1))])
         self.head = nn.Conv2d(32, 4 * len(SURFACES), 1)
 
     def forward(self, grey: Tensor) -> Tensor:

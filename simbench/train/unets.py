@@ -30,13 +30,28 @@ def _doubled(features: Tensor) -> Tensor:
 
 
 class UNet(nn.Module):
-    """The plain U-Net: two convolutions a level, and twice the width at each level down."""
+    """The plain U-Net: two convolutions a level, and twice the width at each level down.
 
-    def __init__(self, inputs: int, outputs: int, width: int, levels: int) -> None:
+    With `up_convolutions` it enlarges by learnt 2 × 2 kernels, and otherwise by repeating.
+    """
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        width: int,
+        levels: int,
+        widest: int = 2048,
+        up_convolutions: bool = False,
+    ) -> None:
         super().__init__()
-        widths = [width * 2**level for level in range(levels)]
+        widths = [min(width * 2**level, widest) for level in range(levels)]
         self.down = nn.ModuleList(itertools.starmap(_twice, itertools.pairwise([inputs, *widths])))
-        self.lift = nn.ModuleList(nn.Conv2d(2 * each, each, 1) for each in widths[-2::-1])
+        self.lift = nn.ModuleList(
+            nn.ConvTranspose2d(deep, each, 2, 2) if up_convolutions else nn.Conv2d(deep, each, 1)
+            for deep, each in itertools.pairwise(widths[::-1])
+        )
+        self._enlarge = nn.Identity() if up_convolutions else _doubled
         self.up = nn.ModuleList(_twice(2 * each, each) for each in widths[-2::-1])
         self.head = nn.Conv2d(width, outputs, 1)
         self.use_skips = True  # off while it pre-trains as an autoencoder
@@ -48,7 +63,7 @@ class UNet(nn.Module):
         features = levels.pop()
         for lift, up in zip(self.lift, self.up, strict=True):
             skip = levels.pop() if self.use_skips else 0 * levels.pop()
-            features = up(torch.cat([_doubled(lift(features)), skip], 1))
+            features = up(torch.cat([self._enlarge(lift(features)), skip], 1))
         return self.head(features)
 
 

@@ -1,0 +1,59 @@
+"""What the runner needs of a procedure that closes a loop."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from typing import Any
+
+from simbench.api.drivers import Imager
+from simbench.bench.loop import Listener
+from simbench.bench.record_writer import RecordWriter
+from simbench.bench.supervisor.base import Supervisor
+
+
+class Score(Listener, ABC):
+    trajectory: "hashlib._Hash"
+
+    @abstractmethod
+    def metrics(self) -> dict[str, float | None]: ...
+
+    @abstractmethod
+    def outcome(self, ended_itself: bool) -> str:
+        """`completed`, `stopped` or `harmed`."""
+
+    @abstractmethod
+    def why(self, outcome: str) -> str:
+        """What went wrong in a run that was not completed."""
+
+
+class Session(ABC):
+    """A procedure's world, devices and score, for one run."""
+
+    briefing: Any
+    imager: Imager
+    score: Score
+    runs_to_the_end = False  # if not, the controller must say when it is done
+
+    @abstractmethod
+    def supervise(self, budget_ms: float | None, watch_vision: bool = True) -> Supervisor: ...
+
+    @abstractmethod
+    def recorder(self, writer: RecordWriter) -> Listener: ...
+
+    @abstractmethod
+    def first_frame(self) -> Any:
+        """A frame to warm up on. Compiling and loading are no part of any frame's time."""
+
+    @abstractmethod
+    def truth(self, time_ns: int) -> Any:
+        """The truth as an estimate, for the oracle."""
+
+    @abstractmethod
+    def advance_to(self, time_ns: int) -> None: ...
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+def algorithm_seed(seed: int) -> int:
+    """Unrelated to the world's: a spawned generator would leak its root."""
+    return int.from_bytes(hashlib.sha256(f"algorithms {seed}".encode()).digest()[:4])

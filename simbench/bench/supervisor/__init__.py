@@ -1,0 +1,1 @@
+"""The only path from a controller to a robot, simulated or real."""

@@ -1,0 +1,1 @@
+"""The stereo microscope: a picture on a table, clay on it, and tools above."""
