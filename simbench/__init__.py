@@ -5,10 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 # Imported on first use, so that `simbench --help` does not wait for NumPy and Numba.
 _HOMES = {
-    "api.algorithms": ("Briefing", "Calibration", "Controller", "Pipeline", "Segmenter"),
+    "api.algorithms": (
+        *("Briefing", "Calibration", "Controller", "Pipeline", "Segmenter"),
+        *("Fixture", "VesselBriefing", "VesselPipeline"),
+    ),
+    "api.hardware": (
+        *("CameraDevice", "InjectorDevice", "MicronDevice", "OctDevice", "ReferenceDevice"),
+        *("DeviceClock", "Driver", "RobotDevice", "Stamped", "ToolPose", "WallClock"),
+    ),
+    "api.stereo": ("Camera", "StereoCalibration", "StereoPair"),
+    "api.vessels": ("Balls", "Goal", "HandObservation", "MicronState", "Tubes", "VesselEstimate"),
+    "control.fixtures.baselines": ("TremorOnly",),
+    "formats.calibrations": ("read_calibration", "write_calibration"),
+    "tools.calibrate": (
+        *("calibrate_delay", "calibrate_oct", "calibrate_stereo", "calibrate_tracker"),
+        *("check_calibration", "convert_calibration"),
+    ),
     "api.errors": ("InputError", "PluginError", "SimbenchError"),
-    "api.messages": ("Command", "Estimate", "Observation", "RpeSighting", "Trace"),
-    "api.oct": ("SURFACES", "OctScan", "ScanField"),
+    "api.messages": (
+        *("Command", "Estimate", "InjectorState", "Observation"),
+        *("RobotState", "RpeSighting", "Trace"),
+    ),
+    "api.oct": ("SURFACES", "OctScan", "ScanField", "ScanLayout"),
     "api.settings": ("Settings", "between"),
     "bench.result": ("Result",),
     "bench.scenario": ("Limit", "Scenario"),
@@ -28,17 +46,66 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from simbench.api.algorithms import Briefing, Calibration, Controller, Pipeline, Segmenter
+    from simbench.api.algorithms import (
+        Briefing,
+        Calibration,
+        Controller,
+        Fixture,
+        Pipeline,
+        Segmenter,
+        VesselBriefing,
+        VesselPipeline,
+    )
     from simbench.api.errors import InputError, PluginError, SimbenchError
-    from simbench.api.messages import Command, Estimate, Observation, RpeSighting, Trace
-    from simbench.api.oct import SURFACES, OctScan, ScanField
+    from simbench.api.hardware import (
+        CameraDevice,
+        DeviceClock,
+        Driver,
+        InjectorDevice,
+        MicronDevice,
+        OctDevice,
+        ReferenceDevice,
+        RobotDevice,
+        Stamped,
+        ToolPose,
+        WallClock,
+    )
+    from simbench.api.messages import (
+        Command,
+        Estimate,
+        InjectorState,
+        Observation,
+        RobotState,
+        RpeSighting,
+        Trace,
+    )
+    from simbench.api.oct import SURFACES, OctScan, ScanField, ScanLayout
     from simbench.api.settings import Settings, between
+    from simbench.api.stereo import Camera, StereoCalibration, StereoPair
+    from simbench.api.vessels import (
+        Balls,
+        Goal,
+        HandObservation,
+        MicronState,
+        Tubes,
+        VesselEstimate,
+    )
     from simbench.bench.result import Result
     from simbench.bench.scenario import Limit, Scenario
+    from simbench.control.fixtures.baselines import TremorOnly
     from simbench.control.sequence import InjectionSequence
+    from simbench.formats.calibrations import read_calibration, write_calibration
     from simbench.formats.oct_files import read_oct
     from simbench.tools.benchmark import benchmark
     from simbench.tools.browse import list_available, show
+    from simbench.tools.calibrate import (
+        calibrate_delay,
+        calibrate_oct,
+        calibrate_stereo,
+        calibrate_tracker,
+        check_calibration,
+        convert_calibration,
+    )
     from simbench.tools.dataset import dataset
     from simbench.tools.evaluate import evaluate
     from simbench.tools.measure import measure

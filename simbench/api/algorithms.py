@@ -11,7 +11,7 @@ from simbench.api.messages import Command, Estimate, Observation
 from simbench.api.oct import OctScan, ScanField, layer_map
 from simbench.api.stereo import StereoCalibration, StereoPair
 from simbench.api.tasks import Injection, VesselAvoidance
-from simbench.api.vessels import Goal, HandObservation, MicronSpec, VesselEstimate
+from simbench.api.vessels import Goal, HandObservation, Platform, VesselEstimate
 from simbench.geometry.needle import NeedleShape
 from simbench.geometry.transforms import Transform
 from simbench.geometry.vectors import Array
@@ -44,7 +44,7 @@ class Briefing:
 class VesselBriefing:
     task: VesselAvoidance
     cameras: StereoCalibration  # in the tracker's frame, with error in it
-    micron: MicronSpec
+    micron: Platform
     seed: int
 
 

@@ -17,7 +17,7 @@ class Clock(Protocol):
 
 class Imager(Protocol):
     def start(self, on_scan: Callable[[Callable[[], Any]], None]) -> None:
-        """Image without pause. `on_scan` gets a function that fetches the frame, if it is wanted."""
+        """Image without pause. `on_scan` gets a function that fetches the frame, if wanted."""
 
 
 class MicronDriver(Protocol):

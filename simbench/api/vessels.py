@@ -9,6 +9,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from simbench.api.arrays import MESSAGE, Bulk, Vector
+from simbench.api.settings import Settings, between
 from simbench.geometry.balls import ball_table
 from simbench.geometry.vectors import Array
 
@@ -102,12 +103,20 @@ class Goal:
             raise ValueError("alarm must be text")
 
 
-@dataclass(frozen=True, config=MESSAGE)
-class MicronSpec:
+class Platform(Settings):
     """What the lab knows of its Micron."""
 
-    travel_radius_mm: float
-    travel_half_height_mm: float
-    bandwidth_hz: float
-    filter_hz: float  # of the second-order low-pass that stands for what the surgeon intends
-    filter_q: float
+    travel_across_mm: float = between(0.2, 20, 4.0)
+    travel_along_mm: float = between(0.2, 20, 4.0)
+    bandwidth_hz: float = between(5, 60, 50.0, "where the servo's loop gain falls to 1")
+    filter_hz: float = between(0.2, 10, 1.5, "of the tremor filter")
+    filter_q: float = between(0.3, 1, 0.62)
+
+    @property
+    def travel_mm(self) -> tuple[float, float]:
+        """The cylinder's radius and half height."""
+        return self.travel_across_mm / 2, self.travel_along_mm / 2
+
+    def platform(self) -> "Platform":
+        """These settings alone, without a driver's."""
+        return Platform(**{name: getattr(self, name) for name in Platform.model_fields})

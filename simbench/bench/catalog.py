@@ -8,9 +8,10 @@ from simbench.formats.toml import Tree, merge, read_toml
 _HOMES = {
     "phantom": ("phantoms", ".toml"),
     "rig": ("drivers", ".toml"),
+    "driver": ("drivers", ".py"),
     "scenario": ("scenarios", ".py"),
 }
-_PATHS = ("urdf", "photograph", "mesh")
+_PATHS, _NAMES_OR_PATHS = ("photograph", "mesh"), ("urdf", "driver")
 
 
 def bundled(kind: str) -> dict[str, Path]:
@@ -34,18 +35,32 @@ def locate(kind: str, name: str | Path, beside: Path = Path()) -> Path:
     raise unknown_name(kind, str(name), bundled(kind))
 
 
+def _names_a_file(key: str, value: str) -> bool:
+    if key in _NAMES_OR_PATHS:
+        return "/" in value or any(end in value.lower() for end in (".urdf", ".py"))
+    return key in _PATHS or key.endswith(("_file", "_folder"))
+
+
 def with_absolute_paths(tree: Tree, beside: Path) -> Tree:
     """A file that a description names lies beside it. A bare word may be a bundled name."""
     found = dict(tree)
     for key, value in tree.items():
         if isinstance(value, dict):
             found[key] = with_absolute_paths(value, beside)
-        elif isinstance(value, str | Path) and (
-            key in _PATHS or key.endswith(("_file", "_folder"))
-        ):
-            if key != "urdf" or set(str(value)) & set("./\\"):
-                found[key] = str((beside / Path(value).expanduser()).absolute())
+        elif isinstance(value, str | Path) and _names_a_file(key, str(value)):
+            found[key] = str((beside / Path(value).expanduser()).absolute())
     return found
+
+
+def lay_over(base: Tree, changes: Tree) -> Tree:
+    """A role that changes its driver starts afresh, since the old settings were the old driver's."""
+    kept = {
+        role: group
+        for role, group in base.items()
+        if not (isinstance(group, dict) and isinstance(changes.get(role), dict))
+        or changes[role].get("driver", group.get("driver")) == group.get("driver")
+    }
+    return merge(kept, changes)
 
 
 def read_description(kind: str, path: Path, children: tuple[Path, ...] = ()) -> Tree:
@@ -59,4 +74,4 @@ def read_description(kind: str, path: Path, children: tuple[Path, ...] = ()) -> 
         parent = locate(kind, str(tree.pop("extends")), path.parent)
     except InputError as error:
         raise InputError(f"{path}: extends: {error}") from None
-    return merge(read_description(kind, parent, (*children, path.resolve())), tree)
+    return lay_over(read_description(kind, parent, (*children, path.resolve())), tree)

@@ -10,7 +10,8 @@ from pydantic import Field
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.settings import Settings, between
 from simbench.api.tasks import LayerSegmentation, Task
-from simbench.bench.catalog import locate, read_description, with_absolute_paths
+from simbench.bench.catalog import lay_over, locate, read_description, with_absolute_paths
+from simbench.bench.driver_files import with_drivers
 from simbench.bench.metrics import METRICS
 from simbench.bench.plugins import KINDS, Plugin, load_plugin
 from simbench.bench.procedures import PROCEDURES
@@ -151,10 +152,10 @@ def describe(
             f"{path}: this {kind} is for another task. It needs [{'], ['.join(needed)}]."
         )
     try:
-        values = sample(model, tree, seed)
+        values = sample(with_drivers(model, tree), tree, seed)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     if changes:
-        tree = merge(tree, changes)
-        values = sample(model, tree, seed, f"{kind}.")
+        tree = lay_over(tree, changes)
+        values = sample(with_drivers(model, tree), tree, seed, f"{kind}.")
     return values, tree

@@ -101,7 +101,7 @@ class LoopRecorder(Listener):
         self.writer.write(record.EVENT, "std_msgs/String", {"data": text})
 
     def flush_if_due(self) -> None:
-        """Simulated time can run faster or slower than the wall's; a kill may lose little of either."""
+        """Simulated time can be faster or slower than the wall's. A kill loses little of either."""
         now_ns, wall_ns = self._clock.now_ns, time.monotonic_ns()
         if max(now_ns - self._flushed_ns, wall_ns - self._flushed_wall_ns) >= _FLUSH_NS:
             self.finish()

@@ -1,4 +1,7 @@
-"""What a rig file holds: a driver and its settings for each device role."""
+"""What a rig file holds: a driver and its settings for each device role.
+
+The classes here are the simulated drivers'. `driver_files` swaps in those of any other.
+"""
 
 from simbench.api.settings import Settings, between
 from simbench.bench.supervisor.micron import MicronLimits
@@ -16,6 +19,7 @@ class Rig(Settings):
     oct: OctSettings
     robot: RobotSettings
     injector: InjectorSettings
+    reference: None = None
     supervisor: NeedleLimits = NeedleLimits()
 
 
@@ -23,4 +27,5 @@ class HandheldRig(Settings):
     control_rate_hz: float = between(10, 1000, 1000.0)
     cameras: CameraSettings
     micron: MicronSettings
+    reference: None = None
     supervisor: MicronLimits = MicronLimits()

@@ -127,9 +127,8 @@ class NeedleSupervisor(Supervisor):
             command = self._retreat(robot, now_ns)
             fresh |= command.servo_cv_mm_s is None and self._sent_ns < self._retract_until_ns
         elif self._is_stale(robot) or (self._injector and self._is_stale(self._injector)):
-            return self._overrule(
-                f"The {'robot' if self._is_stale(robot) else 'injector'}'s readings stopped arriving."
-            )
+            silent = "robot" if self._is_stale(robot) else "injector"
+            return self._overrule(f"The {silent}'s readings stopped arriving.")
         elif self.vision_is_stale and not self._backs_out(robot, command):
             if self._near_tissue():
                 return self._overrule(

@@ -26,7 +26,7 @@ _EASY_SHARE = 0.4  # of the travel; an alarm with the hand no deeper than this i
 
 
 class _Penetration:
-    """The Micron paper's error: time in the zone, as a share of the time that the fixture is needed.
+    """The Micron paper's error: time in the zone, over the time that the fixture is needed.
 
     Time that a controller puts the tip there by itself counts on both sides.
     """
@@ -70,7 +70,7 @@ class VesselScore(Score):
     def scan_read(self, scan: StereoPair, estimate: VesselEstimate | None) -> None:
         mask: Any = estimate and estimate.mask
         if mask is not None and (
-            np.shape(mask) != scan.left.shape[:2] or getattr(mask, "dtype", None) != bool
+            np.shape(mask) != scan.left.shape[:2] or getattr(mask, "dtype", None) != "bool"
         ):
             raise PluginError(
                 f"an estimate's mask must be booleans of shape {scan.left.shape[:2]}."

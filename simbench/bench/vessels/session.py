@@ -5,7 +5,7 @@ import numpy as np
 from simbench.api.algorithms import VesselBriefing
 from simbench.api.stereo import StereoPair
 from simbench.api.tasks import VesselAvoidance
-from simbench.api.vessels import Balls, MicronSpec, Tubes, VesselEstimate
+from simbench.api.vessels import Balls, Tubes, VesselEstimate
 from simbench.bench.clock import EventClock
 from simbench.bench.plan import Plan
 from simbench.bench.record_writer import RecordWriter
@@ -18,21 +18,10 @@ from simbench.geometry.tubes import unit_rows
 from simbench.sim.cameras import SimulatedCameras
 from simbench.sim.clay import make_clay
 from simbench.sim.micron import SimulatedMicron, place_tracker, read_hand_path
-from simbench.world.clay.micron import Platform
 from simbench.world.clay.surgeon import SurgeonWorld
 from simbench.world.clay.world import Zone
 
 _ORACLE_BALL_MM, _ORACLE_BALLS = 0.6, 5000
-
-
-def micron_spec(platform: Platform) -> MicronSpec:
-    return MicronSpec(
-        platform.travel_across_mm / 2,
-        platform.travel_along_mm / 2,
-        platform.bandwidth_hz,
-        platform.filter_hz,
-        platform.filter_q,
-    )
 
 
 class VesselSession(Session):
@@ -41,10 +30,10 @@ class VesselSession(Session):
     def __init__(self, plan: Plan, clock: EventClock) -> None:
         task, rig = plan.task, plan.rig
         assert isinstance(task, VesselAvoidance)
-        self._rig, self._clock, spec = rig, clock, micron_spec(rig.micron)
+        self._rig, self._clock, spec = rig, clock, rig.micron.platform()
         clay_rng, hand_rng, tracker_rng, camera_rng = np.random.default_rng(plan.seed).spawn(4)
         self.tracker_from_table = frame = place_tracker(tracker_rng)
-        zone = Zone(task.safety_mm, spec.travel_radius_mm, spec.travel_half_height_mm)
+        zone = Zone(task.safety_mm, *spec.travel_mm)
         body, path = make_clay(plan.phantom, clay_rng), read_hand_path(rig.micron.hand)
         self.world = SurgeonWorld(body, zone, rig.micron, frame, path, hand_rng)
         self.micron = SimulatedMicron(rig.micron, self.world, clock)

@@ -6,7 +6,6 @@ shaft, follows the handle, since Micron's command has no field for it.
 
 from typing import NamedTuple
 
-from simbench.api.settings import Settings, between
 from simbench.geometry.compiled import kernel
 from simbench.geometry.handheld import into_cylinder
 from simbench.geometry.vectors import Array, Triple, add, dot, load, scale, shorten, store
@@ -14,14 +13,6 @@ from simbench.world.state import STEP_S
 
 SHAFT_POINT_MM = 20.0  # behind the tip
 _INTEGRAL_SHARE = 0.25  # of the gain squared: critical damping, but for the delay
-
-
-class Platform(Settings):
-    travel_across_mm: float = between(0.2, 20, 4.0)
-    travel_along_mm: float = between(0.2, 20, 4.0)
-    bandwidth_hz: float = between(5, 60, 50.0, "where the servo's loop gain falls to 1")
-    filter_hz: float = between(0.2, 10, 1.5, "of the tremor filter")
-    filter_q: float = between(0.3, 1, 0.62)
 
 
 class Actuators(NamedTuple):

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from simbench.api.settings import Settings, between
+from simbench.api.vessels import Platform
 from simbench.geometry.transforms import Transform
 from simbench.geometry.vectors import Array
 from simbench.world.clay import hand as hands
 from simbench.world.clay.body import ClayBody
 from simbench.world.clay.hand import BLOCK_STEPS, Hand
 from simbench.world.clay.handheld import DRAWN, HANDHELD, PORT_SIZE, advance
-from simbench.world.clay.micron import Actuators, Platform
+from simbench.world.clay.micron import Actuators
 from simbench.world.clay.world import ClayWorld, Zone
 from simbench.world.state import STEP_S
 
@@ -39,8 +40,7 @@ def new_handheld(micron: Micron, tracker_from_table: Transform) -> Array:
         math.tau * micron.bandwidth_hz,
         micron.speed_mm_s,
         micron.acceleration_mm_s2,
-        micron.travel_across_mm / 2,
-        micron.travel_along_mm / 2,
+        *micron.travel_mm,
     )
     own["filter"], own["speed_mm_s"] = (micron.filter_hz, micron.filter_q), micron.hand.speed_mm_s
     own["reaction_steps"], own["tick"] = round(micron.hand.reaction_ms), -1
