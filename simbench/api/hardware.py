@@ -75,10 +75,13 @@ class Driver(ABC):
     class Settings(base.Settings):
         driver: str
 
-    live = True  # False if it plays a recording, which no command can change
-
     def __init__(self, settings: Any, clock: WallClock) -> None:
         self.settings, self.clock = settings, clock
+
+    @classmethod
+    def is_live(cls, settings: Any) -> bool:
+        """False if it plays a recording, which no command can change."""
+        return True
 
     @abstractmethod
     def measure(self) -> Any:
@@ -187,7 +190,7 @@ class ReferenceDevice(Driver):
     def measure(self) -> ToolPose | None: ...
 
 
-ROLES: dict[str, type[Driver]] = {
+ROLES: dict[str, Any] = {
     "oct": OctDevice,
     "robot": RobotDevice,
     "injector": InjectorDevice,

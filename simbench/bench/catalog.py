@@ -53,7 +53,7 @@ def with_absolute_paths(tree: Tree, beside: Path) -> Tree:
 
 
 def lay_over(base: Tree, changes: Tree) -> Tree:
-    """A role that changes its driver starts afresh, since the old settings were the old driver's."""
+    """A role that changes its driver starts afresh: the old settings were the old driver's."""
     kept = {
         role: group
         for role, group in base.items()

@@ -26,7 +26,8 @@ def run_closed_loop(
         except PluginError as failure:
             trial.error = str(failure)
         with open_record(session.briefing) as writer:
-            listeners = [session.score, session.recorder(writer)] if writer else [session.score]
+            listeners: list[Listener] = [session.score]
+            listeners += [session.recorder(writer)] if writer else []
             done = bool(trial.stages) and _close_the_loop(plan, session, clock, listeners, trial)
             conclude(trial, session, listeners, clock.now_ns, done)
     return trial

@@ -37,7 +37,11 @@ _VESSEL_AVOIDANCE = {
             ("in_travel", "while a safe point was within Micron's travel"),
             ("believed", "against the reconstruction, as the Micron paper scored it"),
         )
-        for name, meaning in (("pct", "the share"), ("median_um", "the median"), ("max_um", "the worst"))
+        for name, meaning in (
+            ("pct", "the share"),
+            ("median_um", "the median"),
+            ("max_um", "the worst"),
+        )
     },
     "vessel_contacts": "times that the tip touched the clay",
     "vessel_clearance_um": "least gap from the tip to the clay; negative inside",
@@ -67,6 +71,9 @@ _CLOSED_LOOP = {
     "perception_ms": "measured median per scan",
     "controller_ms": "measured median per step",
     "render_ms": "measured median per scan",
+    "missed_deadlines_pct": "in real time, of the control periods, served a period late or more",
+    "jitter_p99_ms": "in real time, how far a control period was from its length",
+    "dropped_samples": "in real time, lost on a link or replaced before they were read",
     "limited_commands": "that the supervisor cut down to its speed, step or workspace",
 }
 _LAYER_SEGMENTATION = {

@@ -151,11 +151,15 @@ def describe(
         raise InputError(
             f"{path}: this {kind} is for another task. It needs [{'], ['.join(needed)}]."
         )
+    whole = lay_over(tree, changes)
     try:
-        values = sample(with_drivers(model, tree), tree, seed)
+        return sample(with_drivers(model, whole), whole, seed, f"{kind}."), whole
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    if changes:
-        tree = lay_over(tree, changes)
-        values = sample(with_drivers(model, tree), tree, seed, f"{kind}.")
-    return values, tree
+        blamed = error
+    try:
+        sample(with_drivers(model, tree), tree, seed)
+    except InputError as error:
+        # The file may leave a value for the options to give, and then the fault is theirs.
+        if not changes or str(error) in str(blamed).replace(f"{kind}.", ""):
+            raise InputError(f"{path}: {error}") from None
+    raise blamed

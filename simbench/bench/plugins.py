@@ -112,7 +112,7 @@ def find_class(kind: str, name: str | type, beside: Path = Path()) -> tuple[Any,
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{kind} {name} must be a class that extends simbench.{base.__name__}.")
     if inspect.isabstract(found):
-        raise InputError(f"{kind} {name} lacks the method {min(found.__abstractmethods__)}.")  # type: ignore[attr-defined]
+        raise InputError(f"{kind} {name} lacks the method {min(found.__abstractmethods__)}.")
     if not issubclass(found.Settings, Settings):
         raise InputError(f"{kind} {name}: its Settings must extend simbench.Settings.")
     return found, str(name)

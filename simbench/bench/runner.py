@@ -1,15 +1,12 @@
 """Runs one plan from start to verdict."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable
 from pathlib import Path
 
 from simbench.api.algorithms import Briefing, VesselBriefing
-from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
 from simbench.bench.closed_loop import run_closed_loop
-from simbench.bench.injection_session import InjectionSession
 from simbench.bench.layers import run_layers
 from simbench.bench.metrics import METRICS
 from simbench.bench.oracle import ReadsTruth
@@ -17,17 +14,16 @@ from simbench.bench.plan import Plan
 from simbench.bench.record import RunHeader
 from simbench.bench.record_writer import RecordWriter
 from simbench.bench.result import FORMAT, Result, judge, versions
+from simbench.bench.sessions import SESSIONS
 from simbench.bench.trial import OpenRecord, Trial
-from simbench.bench.vessels.session import VesselSession
-
-_TRIALS: dict[type, Callable[[Plan, OpenRecord], Trial]] = {
-    Injection: functools.partial(run_closed_loop, InjectionSession),
-    VesselAvoidance: functools.partial(run_closed_loop, VesselSession),
-    LayerSegmentation: run_layers,
-}
 
 
-def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) -> Result:
+def run_plan(
+    plan: Plan,
+    record_path: Path | None = None,
+    full: bool = False,
+    trial_of: Callable[[Plan, OpenRecord], Trial] | None = None,
+) -> Result:
     """A plug-in's failure gives a result too, with the verdict `error`."""
     unqualified, settings = _unqualified(plan), plan.settings()
 
@@ -39,7 +35,7 @@ def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) ->
         header = RunHeader(FORMAT, plan.name, plan.seed, not unqualified, full, briefing, settings)
         return contextlib.closing(RecordWriter(record_path, header))
 
-    trial = _TRIALS[type(plan.task)](plan, open_record)
+    trial = (trial_of or _simulate)(plan, open_record)
     metrics = {name: _number(trial.metrics.get(name)) for name in METRICS[type(plan.task)]}
     stages = trial.stages
     overruns = [] if unqualified else [text for stage in stages if (text := stage.overrun())]
@@ -49,8 +45,15 @@ def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) ->
         for stage in stages
         if stage.fixed_charge_ms is None
     ]
+    unqualified, unrepeatable = unqualified + trial.unqualified, unrepeatable + trial.unrepeatable
     verdict, checks, reasons = judge(
-        plan.scenario, trial.outcome, metrics, trial.error, overruns, trial.why, trial.overruled
+        plan.scenario,
+        trial.outcome,
+        metrics,
+        trial.error,
+        overruns + trial.doubts,
+        trial.why,
+        trial.overruled,
     )
     return Result(
         scenario=plan.name,
@@ -69,6 +72,12 @@ def run_plan(plan: Plan, record_path: Path | None = None, full: bool = False) ->
         settings=settings,
         versions=versions(),
     )
+
+
+def _simulate(plan: Plan, open_record: OpenRecord) -> Trial:
+    if type(plan.task) in SESSIONS:
+        return run_closed_loop(SESSIONS[type(plan.task)], plan, open_record)
+    return run_layers(plan, open_record)
 
 
 def _unqualified(plan: Plan) -> list[str]:

@@ -20,6 +20,9 @@ class Trial:
     metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
     why: str = ""  # what went wrong, if it was not completed
     overruled: str = ""  # how the supervisor had to protect the patient from the controller
+    doubts: list[str] = dataclasses.field(default_factory=list)  # that leave a pass inconclusive
+    unqualified: list[str] = dataclasses.field(default_factory=list)  # why it proves less
+    unrepeatable: list[str] = dataclasses.field(default_factory=list)
     interrupted: bool = False
     error: str | None = None  # how a plug-in failed
     stages: list[Stage] = dataclasses.field(default_factory=list)  # whose time was charged

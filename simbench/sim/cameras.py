@@ -159,4 +159,4 @@ def _believed(
                 camera, matrix=matrix, rotation=pose.rotation, translation_mm=pose.translation_mm
             )
         )
-    return StereoCalibration(*believed, sigma_mm=settings.believed_error_um / 1000)
+    return StereoCalibration(believed[0], believed[1], sigma_mm=settings.believed_error_um / 1000)

@@ -62,13 +62,17 @@ def run(
     if record == "full":
         _check_room(plan, folder)
     result = run_plan(plan, folder / FILE_NAME, full=record == "full")
+    write_outputs(result, plan, folder, allow_unqualified)
+    return result
+
+
+def write_outputs(result: Result, plan: Plan, folder: Path, allow_unqualified: bool) -> None:
     text = json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False)
     (folder / "result.json").write_text(text + "\n", encoding="utf-8")
     write_junit(result, folder / "junit.xml", allow_unqualified)
     write_html(
         result, folder / FILE_NAME, folder / "report.html", plan.about, METRICS[type(plan.task)]
     )
-    return result
 
 
 @contextlib.contextmanager
@@ -87,9 +91,14 @@ def new_run_folder(scenario: str) -> Iterator[Path]:
             folder.rmdir()  # only if the run was refused, and left it empty
 
 
+def _bytes_per_s(rig: Any) -> float:
+    if hasattr(rig, "cameras"):
+        return 6 * rig.cameras.columns * rig.cameras.rows * rig.cameras.rate_hz
+    return rig.oct.samples * rig.oct.ascans * 1e9 / rig.oct.line_ns
+
+
 def _check_room(plan: Plan, folder: Path) -> None:
-    scanner, free = plan.rig.oct, shutil.disk_usage(folder).free
-    needed = scanner.samples * scanner.ascans * plan.run.duration_s * 1e9 / scanner.line_ns
+    needed, free = _bytes_per_s(plan.rig) * plan.run.duration_s, shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
             f"a full record of {plan.run.duration_s:g} s can take {needed / 1e9:.1f} GB, and "

@@ -106,7 +106,9 @@ def _vessel_recipes(full: bool) -> dict[str, Recipe]:
             partial(UNet, 3, 2, 64 if full else 8, levels, 2048 if full else 64, True),
             papers,
             losses.seen_vessel_entropy,
-            *((AdamSchedule, 1e-3, 18_000) if full else (MuonSchedule, 3e-3, 6000)),
+            AdamSchedule if full else MuonSchedule,
+            1e-3 if full else 3e-3,
+            18_000 if full else 6000 if levels == 4 else 2000,
             channels=3,
         )
     return recipes

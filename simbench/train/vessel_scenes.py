@@ -82,7 +82,7 @@ def papers_augmentation(planes: Array, rng: np.random.Generator) -> Array:
         return x * zoom, y * zoom
 
     choices: list[Callable[[], tuple[Array, Array]]] = [
-        *(lambda angle=angle: rotated(x, y, angle) for angle in (0, 45, 120, 180)),  # type: ignore[misc]
+        *(lambda angle=angle: rotated(x, y, angle) for angle in (0, 45, 120, 180)),
         lambda: (x, -y),
         lambda: (-x, y),
         barrel,

@@ -171,7 +171,8 @@ class NeedleSupervisor(Supervisor):
 
     def _backs_out(self, robot: RobotState, command: Command) -> bool:
         velocity = self._wanted_mm_s(robot, command)
-        return not command.flow_ul_s and velocity @ robot.direction < -0.95 * math.hypot(*velocity)
+        inward = float(velocity @ robot.direction)
+        return not command.flow_ul_s and inward < -0.95 * math.hypot(*velocity)
 
     def _send(self, robot: RobotState, command: Command, now_ns: int, count: bool) -> None:
         limits, tip, driver = self._limits, robot.measured_cp_mm, self._devices.robot

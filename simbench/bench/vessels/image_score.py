@@ -20,7 +20,7 @@ _ANSWERS_PER_SCORE, _PIXEL_STRIDE = 5, 16
 
 def overlap(found: Array, truth: Array) -> Counter[str]:
     """Pixel counts: true and false, positive and negative."""
-    hits, claimed, real = (np.count_nonzero(each) for each in (found & truth, found, truth))
+    hits, claimed, real = (int(np.count_nonzero(each)) for each in (found & truth, found, truth))
     return Counter(
         tp=hits, fp=claimed - hits, fn=real - hits, tn=truth.size - claimed - real + hits
     )

@@ -32,7 +32,7 @@ class StepBlock:
 
 def pack_steps(steps: list[tuple[HandObservation, Goal | None]]) -> StepBlock:
     alarms: dict[str, int] = {}
-    scalars, points = [], []
+    scalars, points = [], list[np.ndarray]()
     for observation, command in steps:
         state, goal = observation.micron or _NO_STATE, command.servo_cp_mm if command else None
         alarm = alarms.setdefault(command.alarm if command else "", len(alarms))

@@ -29,7 +29,7 @@ def homography(left: Array, right: Array, seed: int) -> Array | None:
 
     def detect(side: int) -> None:
         grey = cv2.cvtColor(right if side else left, cv2.COLOR_RGB2GRAY)
-        found[side] = cv2.SIFT.create(1000, contrastThreshold=0.02).detectAndCompute(grey, None)  # type: ignore[call-overload]
+        found[side] = cv2.SIFT.create(1000, contrastThreshold=0.02).detectAndCompute(grey, None)
 
     share_out(detect, 2)
     (left_points, left_codes), (right_points, right_codes) = found[0], found[1]
@@ -87,7 +87,7 @@ class _OneHomography(VesselPipeline):
         if right_from_left is None:
             return None
         tubes = reconstruct(mask, right_from_left, self.briefing.cameras)
-        return tubes and VesselEstimate(pair.capture_ns, tubes, mask=mask)
+        return VesselEstimate(pair.capture_ns, tubes, mask=mask) if tubes else None
 
 
 class PaperVessels(_OneHomography):

@@ -12,7 +12,7 @@ _AROUND = np.array([(-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1), 
 
 
 def _deletions() -> Array:
-    """For each half step and each pattern of neighbours, whether Zhang and Suen remove the pixel."""
+    """For each half step and pattern of neighbours, whether Zhang and Suen remove the pixel."""
     bits = np.arange(256)[:, None] >> np.arange(8) & 1
     north, _, east, _, south, _, west, _ = bits.T
     rises = ((bits == 0) & (np.roll(bits, -1, axis=1) == 1)).sum(1)

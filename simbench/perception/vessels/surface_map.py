@@ -23,11 +23,11 @@ def _work() -> Array:
 
 
 class SurfaceMap:
-    """A cell that a tool hides keeps what it had. One that stops matching in plain view is dropped."""
+    """A cell under a tool keeps what it had. One that stops matching in plain view is dropped."""
 
     def __init__(self, size: tuple[int, int]) -> None:
         self._shape = (size[1] // CELL_PX, size[0] // CELL_PX)
-        self._home = np.stack(np.indices(self._shape)[::-1], -1) * CELL_PX + (CELL_PX - 1) / 2
+        self._home = np.moveaxis(np.indices(self._shape)[::-1], 0, -1) * CELL_PX + (CELL_PX - 1) / 2
         self.cells = self._empty()
         self.shift_px = np.zeros(3)  # columns, rows and disparity, since the reference frame
         self._misses = np.zeros(self._shape, int)
@@ -49,10 +49,10 @@ class SurfaceMap:
 
     def _at_cells(self, image: Array, shrink: int = 1) -> Array:
         pixels = ((self.pixels + 0.5) / shrink - 0.5).astype(np.float32)
-        return cv2.remap(image, pixels, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+        return cv2.remap(image, pixels, None, cv2.INTER_NEAREST)
 
     def update(self, left: View, right: View) -> bool:
-        """False if the pair is blurred, or shows nothing that was known. The map is then unchanged."""
+        """False, with the map unchanged, if the pair is blurred or shows nothing known."""
         before = self.shift_px.copy()
         fresh = self._empty()
         if self._reference is not None and not self._follow(left, right, fresh):

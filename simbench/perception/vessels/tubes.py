@@ -26,7 +26,7 @@ def fit_tubes(mask: Array, tops_mm: Array, matrix: Array, to_cells: Array) -> Ar
         radii_px = SHRINK * smoothed(distance[line[:, 1], line[:, 0]], 2)[::_STRIDE]
         pixels = SHRINK * (smoothed(line, 2)[::_STRIDE] + 0.5) - 0.5
         cells = (pixels @ to_cells[:, :2].T + to_cells[:, 2]).astype(np.float32)
-        tops = cv2.remap(tops_mm, cells[None], None, cv2.INTER_LINEAR, None, 0, np.nan)[0]  # type: ignore[call-overload]
+        tops = cv2.remap(tops_mm, cells[None], None, cv2.INTER_LINEAR, None, 0, np.nan)[0]
         seen, steps = np.flatnonzero(np.isfinite(tops)), np.arange(len(tops))
         if len(seen):
             step_mm = SHRINK * _STRIDE * typical_mm / focal

@@ -76,7 +76,7 @@ class Viewer:
         vessel, tool = self._network.run_any_size(network_input(image), 16)
         seen = np.minimum(vessel, -tool)
         vessel, tool = (
-            cv2.remap(each, self._small_map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(each, self._small_map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             for each in (vessel, tool)
         )
         # A tool that is out of focus veils more than it hides.
@@ -86,7 +86,7 @@ class Viewer:
         grain = np.empty(image.shape[:2], _F)
         _colourfulness(image.ravel(), grain.ravel())
         grain = cv2.GaussianBlur(grain, (5, 5), 0.8)
-        grain = cv2.remap(grain, self._map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        grain = cv2.remap(grain, self._map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return View(seen, vessel, tool, usable & self._in_view, grain)
 
 

@@ -74,7 +74,7 @@ class View:
             pixels = cv2.multiply(pixels, cv2.merge([shade] * 3), dtype=cv2.CV_8U)
         middle = (pixels.shape[1] - 1) / 2, (pixels.shape[0] - 1) / 2
         texels = cv2.transform(flat_mm, np.column_stack([np.eye(2) / picture.texel_mm, middle]))
-        self._table = cv2.remap(pixels, texels, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+        self._table = cv2.remap(pixels, texels, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
 
     def set_scene(self, surface: Surface | None, shift_mm: Triple, swell_mm: float) -> None:
         columns, rows = self._camera.size
@@ -102,7 +102,7 @@ class View:
             )
         sharp = cv2.GaussianBlur(image, (3, 3), _SHARP_PX)
         soft = cv2.GaussianBlur(image, (11, 11), _SOFT_PX)
-        _defocus(*(each.ravel() for each in (sharp, soft, depth, self._gain)), self._focus)
+        _defocus(sharp.ravel(), soft.ravel(), depth.ravel(), self._gain.ravel(), self._focus)
         self.scene = Frame(sharp, (owner >= 0).view(np.uint8), depth)
 
     def expose(self, tools: list[Tool], shake_px: Array | None, rng: np.random.Generator) -> Frame:
@@ -144,7 +144,7 @@ def _unit_noise(count: int) -> Array:
 @functools.lru_cache(maxsize=4)
 def _noise(count: int, levels: float) -> Array:
     """Each image takes a window of this table. Past the camera's gamma, shot noise is even."""
-    return cv2.multiply(_unit_noise(count)[None], levels, dtype=cv2.CV_8S).ravel()  # type: ignore[call-overload]
+    return cv2.multiply(_unit_noise(count)[None], levels, dtype=cv2.CV_8S).ravel()
 
 
 @kernel
