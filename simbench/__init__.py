@@ -32,6 +32,7 @@ _HOMES = {
     "bench.scenario": ("Limit", "Scenario"),
     "control.sequence": ("InjectionSequence",),
     "formats.oct_files": ("read_oct",),
+    "tools.clay": ("export_phantom",),
     "tools.dataset": ("dataset",),
     "tools.evaluate": ("evaluate",),
     "tools.measure": ("measure",),
@@ -106,6 +107,7 @@ if TYPE_CHECKING:
         check_calibration,
         convert_calibration,
     )
+    from simbench.tools.clay import export_phantom
     from simbench.tools.dataset import dataset
     from simbench.tools.evaluate import evaluate
     from simbench.tools.measure import measure

@@ -25,7 +25,7 @@ def driver_class(role: str, name: str) -> type[Driver]:
     if not path.is_file():
         raise InputError(f"{path}: no such driver file.")
     module = import_file(path, PluginError)
-    found = [
+    found: list[Any] = [
         each
         for key, each in vars(module).items()
         if isinstance(each, type) and issubclass(each, base) and each.__module__ == module.__name__

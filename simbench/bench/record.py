@@ -17,11 +17,13 @@ from pydantic import ConfigDict, TypeAdapter
 from simbench.api.algorithms import Briefing, VesselBriefing
 from simbench.api.errors import InputError
 from simbench.api.messages import Command, Estimate, InjectorState, RobotState, Trace
-from simbench.api.oct import ScanLayout
+from simbench.api.oct import OctScan, ScanLayout
+from simbench.api.stereo import StereoPair
 from simbench.api.vessels import VesselEstimate
 from simbench.bench.result import FORMAT
 from simbench.bench.vessels.steps import StepBlock
 from simbench.formats.ros import read_bag
+from simbench.geometry.vectors import Array
 
 FILE_NAME = "run.mcap"
 RUN, SCAN, ESTIMATE, STEP = (
@@ -34,6 +36,7 @@ TRUTH, OVERLAY, LATENCY = "/simbench/truth", "/simbench/overlay", "/latency_ms"
 IMAGE, PICTURE = "/oct/image", "/oct/picture"
 PAIR, VESSELS, STEPS = "/simbench/pair", "/simbench/vessels", "/simbench/steps"
 VIEWS, CLAY, EVENT = "/simbench/views", "/simbench/clay", "/supervisor"
+TIMING = "/simbench/timing"
 CAMERA_IMAGES = ("/cameras/left/image", "/cameras/right/image")
 CAMERA_PICTURES = ("/cameras/left/picture", "/cameras/right/picture")
 
@@ -55,6 +58,14 @@ class ScanHeader:
 
     layout: ScanLayout
     arrival_ns: int
+
+    def frame(self, images: list[Array]) -> OctScan | None:
+        """The scan, once all of its images have been read."""
+        if len(images) != len(self.layout.line_ns):
+            return None
+        pixels = np.stack(images)
+        pixels.flags.writeable = False
+        return OctScan(pixels, self.layout, self.arrival_ns)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +99,10 @@ class PairHeader:
     capture_ns: int
     arrival_ns: int
 
+    def frame(self, images: list[Array]) -> StereoPair | None:
+        whole = len(images) == len(CAMERA_IMAGES)
+        return StereoPair(images[0], images[1], self.capture_ns, self.arrival_ns) if whole else None
+
 
 @dataclasses.dataclass(frozen=True)
 class Views:
@@ -107,7 +122,18 @@ class Sketch:
     faces: list[list[int]]
 
 
+@dataclasses.dataclass(frozen=True)
+class Spread:
+    """Of one stage's times, in a real-time run."""
+
+    count: int
+    p50_ms: float | None
+    p99_ms: float | None
+    max_ms: float | None
+
+
 _TYPES: dict[str, Any] = {
+    TIMING: dict[str, Spread],
     PAIR: PairHeader,
     VESSELS: VesselEstimate | None,
     STEPS: StepBlock,

@@ -10,10 +10,12 @@ from simbench.bench.injection import InjectionBench
 from simbench.bench.oracle import true_estimate
 from simbench.bench.record_writer import LoopRecorder, RecordWriter, trace_of
 from simbench.formats import ros
+from simbench.formats.pictures import jpeg_of
 from simbench.geometry.vectors import Array
+from simbench.render.microscope.fundus import Fundus
 from simbench.world.state import STEP_S
 
-_PICTURE_GAP_NS = 110_000_000
+_PICTURE_GAP_NS, _VIEW_GAP_NS = 110_000_000, 400_000_000
 _SIGNALS_GAP_NS = 40_000_000  # for viewers; the step topic has every reading
 _STEPS_PER_TRUTH_SAMPLE = 5
 
@@ -23,6 +25,10 @@ class Recorder(LoopRecorder):
         super().__init__(writer, clock)
         self._bench = bench
         self._next_picture_ns = self._next_signals_ns = 0
+        self._fundus, self._next_view_ns = (
+            Fundus(bench.world.model.retina, bench.world.model.needle),
+            0,
+        )
         bench.world.observers.append(self._truth)
 
     def scan_read(self, scan: OctScan, estimate: Estimate | None) -> None:
@@ -32,6 +38,15 @@ class Recorder(LoopRecorder):
         if scan.arrival_ns >= self._next_picture_ns:
             self._next_picture_ns = scan.layout.line_ns[0] + _PICTURE_GAP_NS
             self._picture(scan, estimate)
+        if scan.arrival_ns >= self._next_view_ns:
+            self._next_view_ns = scan.arrival_ns + _VIEW_GAP_NS
+            self._view_from_above(scan.capture_ns)
+
+    def _view_from_above(self, time_ns: int) -> None:
+        image = self._fundus.look(self._bench.world.state_at(time_ns))
+        size = (image.shape[1], image.shape[0])
+        self.writer.json(record.VIEWS, record.Views(time_ns, size, [], ""))
+        self.writer.jpeg(record.CAMERA_PICTURES[0], time_ns, "camera", jpeg_of(image, size))
 
     def estimate_ready(self, estimate: Estimate | None) -> None:
         self.writer.json(record.ESTIMATE, estimate)

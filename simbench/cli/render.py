@@ -8,13 +8,13 @@ from simbench.cli import options
 def render(
     phantom: Annotated[str, Argument(help="A bundled name, or a .toml file.")],
     out: options.Out,
-    rig: Annotated[str, Option(help="A bundled name, or a .toml file.")] = "sim-rescan",
+    rig: Annotated[str | None, Option(help="By default, sim-rescan or sim-micron.")] = None,
     seed: options.Seed = 0,
     tip_above_rpe_um: Annotated[float, Option(help="The needle is driven to this height.")] = 500,
     changes: options.Changes = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Render one scan of a phantom, with exact labels."""
+    """Render one scan or stereo pair of a phantom, with exact labels."""
     from simbench.tools.render import render_phantom
 
     folder = render_phantom(

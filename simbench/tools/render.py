@@ -9,6 +9,7 @@ from typing import Any
 from simbench.api.errors import InputError
 from simbench.api.oct import OctScan
 from simbench.api.tasks import Injection
+from simbench.bench.catalog import locate, read_description
 from simbench.bench.clock import EventClock
 from simbench.bench.injection import InjectionBench
 from simbench.bench.oracle import true_estimate
@@ -62,14 +63,21 @@ def render_phantom(
     phantom: str | Path,
     out: str | Path,
     *,
-    rig: str | Path = "sim-rescan",
+    rig: str | Path | None = None,
     seed: int = 0,
     tip_above_rpe_um: float = 500.0,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Write one scan: `bscan_NNN.png`, its exact labels in `bscan_NNN.csv`, and `scan.json`."""
-    scan, bench = staged_scan(phantom, rig, seed, tip_above_rpe_um, settings)
+    """Write one scan: `bscan_NNN.png`, its exact labels in `bscan_NNN.csv`, and `scan.json`.
+
+    For a clay phantom, write the microscope's two images with their labels, depths and cameras.
+    """
+    if "tubes" in read_description("phantom", locate("phantom", phantom)):
+        from simbench.tools.clay import render_clay, staged_clay
+
+        return render_clay(staged_clay(phantom, rig, seed, settings), seed, out, overwrite)
+    scan, bench = staged_scan(phantom, rig or "sim-rescan", seed, tip_above_rpe_um, settings)
     folder = claim_folder(
         out, overwrite, ("bscan_[0-9][0-9][0-9].png", "bscan_[0-9][0-9][0-9].csv")
     )

@@ -10,10 +10,12 @@ import numpy as np
 
 from simbench.api.errors import InputError
 from simbench.api.messages import Command, Estimate, Observation
-from simbench.api.oct import OctScan
+from simbench.api.vessels import Goal, HandObservation, VesselEstimate
 from simbench.bench import record
-from simbench.bench.plugins import load_plugin
+from simbench.bench.loop import for_the_controller
+from simbench.bench.plugins import KINDS, load_plugin
 from simbench.bench.timing import Stage
+from simbench.bench.vessels.steps import unpack_steps
 from simbench.formats.toml import merge, nest, split_groups
 
 
@@ -27,19 +29,32 @@ class Differences:
     first_at_s: float | None = None
     largest: dict[str, float] = dataclasses.field(default_factory=dict)  # by field
 
-    def compare(self, time_ns: int, topic: str, recorded: Any, replayed: Any) -> None:
+    def compare(self, time_ns: int, recorded: Any, replayed: Any) -> None:
         self.compared += 1
-        if record.to_json(topic, recorded) == record.to_json(topic, replayed):
+        if _same(recorded, replayed):
             return
         self.different += 1
         self.first_at_s = time_ns / 1e9 if self.first_at_s is None else self.first_at_s
-        if topic == record.STEP:
-            recorded, replayed = recorded.command, replayed.command
         for field in dataclasses.fields(recorded) if recorded and replayed else ():
             old, new = getattr(recorded, field.name), getattr(replayed, field.name)
             if isinstance(old, float | np.ndarray) and isinstance(new, float | np.ndarray):
                 size = float(np.linalg.norm(np.subtract(new, old)))
                 self.largest[field.name] = max(self.largest.get(field.name, 0.0), size)
+
+
+def _same(old: Any, new: Any) -> bool:
+    """To the bit, so that NaN equals itself."""
+    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray):
+        return old.tobytes() == new.tobytes()
+    if dataclasses.is_dataclass(old) and isinstance(new, type(old)):
+        return all(
+            _same(getattr(old, f.name), getattr(new, f.name)) for f in dataclasses.fields(old)
+        )
+    if isinstance(old, dict) and isinstance(new, dict):
+        return _same(tuple(old.items()), tuple(new.items()))
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return len(old) == len(new) and all(map(_same, old, new))
+    return not isinstance(old, np.ndarray) and not isinstance(new, np.ndarray) and old == new
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,9 +86,14 @@ def replay(
         raise InputError("the oracle reads the world, and a replay has none.")
 
     def stage(kind: str, chosen: str | type | None) -> Stage:
+        assert header.briefing is not None
         own = {k: v for k, v in header.settings.items() if k.startswith(f"{kind}.")}
         kept = nest(own).get(kind, {}) if chosen in (None, header.settings[kind]) else {}
-        plugin = load_plugin(kind, chosen or header.settings[kind], merge(kept, changes[kind]))
+        plugin = load_plugin(
+            KINDS[type(header.briefing.task)][kind == "controller"],
+            chosen or header.settings[kind],
+            merge(kept, changes[kind]),
+        )
         return Stage(plugin, plugin.make(header.briefing), None)
 
     sees_images = header.full and (perception or header.settings["perception"]) != "oracle"
@@ -84,30 +104,36 @@ def replay(
 def _play(path: Path, pipeline: Stage | None, controller: Stage, qualified: bool) -> Replay:
     commands = Differences(controller.plugin.name)
     estimates = Differences(pipeline.plugin.name) if pipeline else None
-    topics = [record.STEP, record.ESTIMATE] + ([record.SCAN, record.IMAGE] if pipeline else [])
-    pending: deque[Estimate | None] = deque()
+    handheld = controller.plugin.kind == "fixture"
+    estimate_type, command_type = (VesselEstimate, Goal) if handheld else (Estimate, Command)
+    topics = [record.STEP, record.STEPS, record.ESTIMATE, record.VESSELS]
+    topics += [record.SCAN, record.IMAGE, record.PAIR, *record.CAMERA_IMAGES] if pipeline else []
+    pending: deque[Any] = deque()
     images: list[Any] = []
-    estimate = scan = None
+    estimate = header = None
     time_ns = 0
     for topic, time_ns, content in record.read_record(path, topics):
-        if topic == record.SCAN:
-            scan, images = content, []
-        elif topic == record.IMAGE and pipeline and scan:
-            images.append(content)
-            if len(images) == len(scan.layout.line_ns):
-                sample = OctScan(np.stack(images), scan.layout, scan.arrival_ns)
-                sample.pixels.flags.writeable = False
-                if not pipeline.samples_ms:
-                    with pipeline.plugin.guard():
-                        pipeline.algorithm.warm_up(sample)
-                pending.append(pipeline.call("perceive", sample, Estimate)[0])
-        elif topic == record.ESTIMATE:
+        if topic in (record.SCAN, record.PAIR):
+            header, images = content, []
+        elif topic in (record.ESTIMATE, record.VESSELS):
             newest = pending.popleft() if estimates else content
             if estimates:
-                estimates.compare(time_ns, topic, content, newest)
+                estimates.compare(time_ns, content, newest)
             estimate = newest or estimate
         elif topic == record.STEP:
             observation = Observation(time_ns, estimate, content.robot, content.injector)
-            command = controller.call("step", observation, Command)[0]
-            commands.compare(time_ns, topic, content, dataclasses.replace(content, command=command))
+            commands.compare(
+                time_ns, content.command, controller.call("step", observation, command_type)[0]
+            )
+        elif topic == record.STEPS:
+            for now_ns, state, goal in unpack_steps(content):
+                replayed = controller.call(
+                    "step", HandObservation(now_ns, estimate, state), command_type
+                )[0]
+                commands.compare(now_ns, goal, replayed)
+        elif pipeline and header and (frame := header.frame(images := [*images, content])):
+            if not pipeline.samples_ms:
+                with pipeline.plugin.guard():
+                    pipeline.algorithm.warm_up(frame)
+            pending.append(for_the_controller(pipeline.call("perceive", frame, estimate_type)[0]))
     return Replay(commands, estimates, time_ns / 1e9, qualified)

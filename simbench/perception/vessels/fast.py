@@ -16,7 +16,7 @@ from simbench.geometry.tubes import unit_rows
 from simbench.geometry.vectors import Array
 from simbench.perception.runtime import Device, load_network
 from simbench.perception.vessels import skin
-from simbench.perception.vessels.matching import CELL_PX
+from simbench.perception.vessels.matching import WINDOW_PX
 from simbench.perception.vessels.motion import Drift
 from simbench.perception.vessels.surface_map import SurfaceMap
 from simbench.perception.vessels.tubes import fit_tubes, hidden_balls
@@ -73,16 +73,12 @@ class FastVessels(VesselPipeline):
         if not len(fitted):
             return None
         tops = np.where(np.isfinite(patches["sigma_mm"]), patches["point_mm"][..., 2], np.nan)
-        to_cells = np.column_stack([np.eye(2), -self._map.pixels[0, 0]]) / CELL_PX
-        tubes = fit_tubes(
-            self._whole_mask(views[0]), tops.astype(np.float32), self._matrix, to_cells
-        )
+        tubes = fit_tubes(self._whole_mask(views[0]), tops, self._matrix, self._map.pixels[0, 0])
         if not len(tubes):
             return None
-        centres = fitted["point_mm"] - fitted["radius_mm"][:, None] * fitted["normal"]
         balls = np.concatenate(
             [
-                np.column_stack([centres, fitted["radius_mm"], fitted["sigma_mm"]]),
+                fitted["ball"],
                 hidden_balls(tubes, fitted["point_mm"]),
             ]
         )
@@ -122,10 +118,11 @@ class FastVessels(VesselPipeline):
             :, 2
         ]
         found["normal"] = -unit_rows(np.column_stack([focal * slopes, facing]))
+        window_mm = WINDOW_PX * float(np.median(points[:, 2])) / focal
         patches = np.zeros(known.shape, skin.PATCH)
         patches["variance"], patches[known] = np.inf, found
         share_out(lambda k: skin.fit_patches(patches, (k, _SHARES), np.empty((7, 8))), _SHARES)
-        share_out(lambda k: skin.size_balls(patches, (k, _SHARES)), _SHARES)
+        share_out(lambda k: skin.size_balls(patches, (k, _SHARES), window_mm), _SHARES)
         return patches
 
     def _whole_mask(self, left: View) -> Array:

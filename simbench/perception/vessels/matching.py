@@ -1,7 +1,7 @@
 """Matches small slanted windows of the clay's grain between the rectified views."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,7 +94,7 @@ def refine(images: Images, row: int, column: int, guess: Array, match: Array, wo
         if n < _FEWEST_PIXELS:
             return False
         texture, agreement = s_gg - s_g * s_g / n + _F(1e-12), s_eg - s_e * s_g / n
-        step = min(max(agreement / texture * _F(1.25), _F(-0.8)), _F(0.8))
+        step: Any = min(max(agreement / texture * _F(1.25), _F(-0.8)), _F(0.8))
         disparity += step
         if abs(step) < 0.08:
             break

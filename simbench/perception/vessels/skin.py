@@ -11,6 +11,7 @@ _REACH_CELLS, _REACH_MM = 2, 0.8
 _FEWEST_POINTS = 7
 _BALL_CELLS, _LARGEST_BALL_MM, _SMALLEST_BALL_MM, _BALL_SLACK_MM = 4, 1.5, 0.35, 0.006
 _TERMS = 6
+_STEEP_MM = 0.015  # the SD that foreshortening adds on a flank of 60°
 
 # In the rectified left camera's frame. A cell with no point has an infinite variance.
 PATCH = np.dtype(
@@ -20,7 +21,7 @@ PATCH = np.dtype(
         ("normal", "f8", 3),
         ("point_mm", "f8", 3),  # on the fitted surface
         ("sigma_mm", "f8"),  # along the normal; NaN where there is no fit
-        ("radius_mm", "f8"),
+        ("ball", "f8", 5),  # centre, radius and sigma
     ]
 )
 
@@ -107,7 +108,7 @@ def _largest_ball_mm(point: Triple, normal: Triple, other: Triple) -> float:
 
 
 @kernel
-def size_balls(patches: Array, rows: tuple[int, int]) -> None:
+def size_balls(patches: Array, rows: tuple[int, int], window_mm: float) -> None:
     """As large as the points around allow, so that they carry the surface round the flanks."""
     for row in range(rows[0], patches.shape[0], rows[1]):
         for column in range(patches.shape[1]):
@@ -123,4 +124,12 @@ def size_balls(patches: Array, rows: tuple[int, int]) -> None:
                         radius = min(
                             radius, _largest_ball_mm(point, normal, load(patches[y, x].point_mm))
                         )
-            own.radius_mm = max(0.85 * radius, _SMALLEST_BALL_MM)
+            # A window measures its mean depth, which on a convex surface lies under its middle.
+            facing = max(abs(normal[2]), 0.45)
+            sag = (window_mm / facing) ** 2 / (24 * max(radius, 0.8))
+            radius = max(0.85 * radius, _SMALLEST_BALL_MM)
+            store(own.ball, add(point, normal, sag - radius))
+            own.ball[3], own.ball[4] = (
+                radius,
+                math.hypot(own.sigma_mm, _STEEP_MM * (1 / facing - 1)),
+            )

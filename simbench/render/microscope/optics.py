@@ -62,7 +62,7 @@ def mount(optics: Optics, rng: np.random.Generator) -> Head:
             )
         )
     lamp = heading(rng.uniform(0, math.tau), math.radians(90 - optics.lamp_deg))
-    spot, grid = rng.uniform(-0.4, 0.4, 2), np.stack(np.mgrid[-1:1:24j, -1:1:32j], -1)
+    spot, grid = rng.uniform(-0.4, 0.4, 2), np.moveaxis(np.mgrid[-1:1:24j, -1:1:32j], 0, -1)
     gains = []
     for _ in cameras:
         away = ((grid - spot - rng.normal(0, 0.08, 2)) ** 2).sum(-1)

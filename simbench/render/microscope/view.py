@@ -60,7 +60,9 @@ class View:
         )
         rays = self._camera.rays(knots - 0.5 - self._border)
         depth = -self.lens.centre_mm[2] / rays[:, 2:]
-        hits = np.column_stack([(self.lens.centre_mm + depth * rays)[:, :2] * (1, -1), depth])
+        hits: Array = np.column_stack(
+            [(self.lens.centre_mm + depth * rays)[:, :2] * (1, -1), depth]
+        )
         hits = cv2.resize(hits.reshape(*size[::-1] // 8, 3).astype(np.float32), size.tolist())
         self._table_depth, flat_mm = hits[..., 2].copy(), hits[..., :2].copy()
 
@@ -78,7 +80,8 @@ class View:
 
     def set_scene(self, surface: Surface | None, shift_mm: Triple, swell_mm: float) -> None:
         columns, rows = self._camera.size
-        moved = np.subtract(*(raster.to_screen(self.lens, at) for at in (shift_mm, (0.0,) * 3)))
+        rest = raster.to_screen(self.lens, (0.0, 0.0, 0.0))
+        moved = np.subtract(raster.to_screen(self.lens, shift_mm), rest)
         x, y = (self._border - moved[:2]).clip(0, 2 * self._border)
         image = cv2.getRectSubPix(
             self._table, (columns, rows), (x + (columns - 1) / 2, y + (rows - 1) / 2)

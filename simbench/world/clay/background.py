@@ -51,7 +51,7 @@ def printed(pixels: Array, width_mm: float) -> Picture:
 
 def clouds(rng: np.random.Generator, cells: int, octaves: int, size: int = _SIZE) -> Array:
     """A field of about unit SD, with `cells` blotches across and finer ones on top."""
-    field = np.zeros((cells, cells), np.float32)
+    field: Array = np.zeros((cells, cells), np.float32)
     for octave in range(octaves):
         side = cells << octave
         field = cv2.resize(field, (side, side), interpolation=cv2.INTER_CUBIC)

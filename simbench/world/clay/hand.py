@@ -70,16 +70,24 @@ def roam(
                 yield [*point, *outward, depth_mm, push_mm]
                 way = (waypoint - point) * (1, 1, 0)
                 way -= (way @ outward) * outward
+                downhill = outward * outward[2] - (0, 0, 1)
+                if outward[2] < _STEEPEST + 0.05 and way @ downhill > 0:
+                    way -= (way @ downhill) / (downhill @ downhill) * downhill  # along the flank
                 left_mm = math.hypot(*way)
                 ahead, normal = _on_the_zone(
                     tree, point + way * (speed * KNOT_S / max(left_mm, 0.1)), safety_mm
                 )
                 in_view = (abs(ahead - safety_mm * normal)[:2] < _WORK_AREA_MM).all()
-                if left_mm > 0.1 and normal[2] > _STEEPEST and in_view:
+                if (
+                    left_mm > 0.3
+                    and normal[2] > _STEEPEST
+                    and in_view
+                    and rng.random() > KNOT_S / 15
+                ):
                     point, outward = ahead, normal
                 else:
                     waypoint = spots[rng.integers(len(spots))]
-                    speed = hand.slide_mm_s * rng.uniform(0.3, 1)
+                    speed = hand.slide_mm_s * rng.uniform(0.5, 1)
 
 
 def retrace(

@@ -27,7 +27,7 @@ class Scan(Settings):
     mesh: Path | None = Field(None, description="STL, PLY or OBJ, z up; it replaces the tubes")
     unit: Literal["mm", "cm", "m", "inch"] = "mm"
     table_mm: float | None = Field(
-        None, description="the z below which all is table; by default, the lowest point"
+        None, description="the table's z; by default its own flat level, or its lowest point"
     )
 
 

@@ -3,13 +3,10 @@ const SURFACES = {
   rnfl_gcl: ["RNFL/GCL", "#d98cff"], ipl_inl: ["IPL/INL", "#7fe0d0"], inl_opl: ["INL/OPL", "#ff9f5a"],
   opl_onl: ["OPL/ONL", "#8fa8ff"], is_os: ["IS/OS", "#ff8cc6"],
 };
-const CONFIG = { responsive: true, displaylogo: false, displayModeBar: false };
-const { series, frames } = run;
-const slider = document.getElementById("time");
-const playButton = document.getElementById("play");
+const { frames } = run;
 
 function drawScan(id, frame, xRange, yRange, title, showlegend) {
-  const traces = Object.entries(SURFACES).filter(([key]) => key in frame.truth).flatMap(([key, [name, color]]) => [
+  const traces = Object.entries(SURFACES).filter(([key]) => key in frame.truth || key in frame.estimate).flatMap(([key, [name, color]]) => [
     { name, x: frame.truth.x, y: frame.truth[key], mode: "lines", line: { color, width: 1 } },
     {
       name: `${name}, estimated`, x: frame.estimate.x, y: frame.estimate[key], showlegend: false,
@@ -54,7 +51,7 @@ function drawPlots() {
     yaxis3: axis("force, mN", [0.19, 0.37], { rangemode: "tozero" }),
     yaxis4: axis("latency, ms", [0, 0.16], { rangemode: "tozero" }),
     shapes: [
-      { type: "line", yref: "paper", x0: 0, x1: 0, y0: 0, y1: 1, line: { color: "#1c2430", width: 1 } },
+      CURSOR,
       { ...across, y0: target - run.zone_um / 2, y1: target + run.zone_um / 2, fillcolor: "#dcf3e4" },
       { ...across, y0: -1000, y1: 0, fillcolor: "#fdecea" },
     ],
@@ -64,14 +61,13 @@ function drawPlots() {
 function show(index) {
   const frame = frames[index];
   const [width, height] = frame.size_mm;
-  slider.value = index;
   drawScan("scan", frame, [0, width], [height, 0], "along the scan, mm", true);
-  if (!frame.tip_mm) {
+  if (frame.caption) {
     document.getElementById("clock").textContent = `${index + 1} of ${frames.length}`;
     document.getElementById("readout").textContent = `${frame.caption}. Lines are true, dots estimated.`;
     return;
   }
-  const [x, y] = frame.tip_mm;
+  const [x, y] = frame.tip_mm || [width / 2, height / 2];
   const um = (value) => (value === null ? "unknown" : `${value.toFixed(1)} µm`);
   const [ilm, rpe, sigma] = frame.estimated_um;
   document.getElementById("clock").textContent = `${frame.time_s.toFixed(2)} s`;
@@ -81,38 +77,22 @@ function show(index) {
     `Estimated (dots): ${um(ilm)} to the ILM, ${um(rpe)} to the RPE${sigma === null ? "" : `, SD ${um(sigma)}`}`,
   ].join("\n");
   drawScan("closeup", frame, [x - 0.35, x + 0.45], [y + 0.18, y - 0.22], "around the tip, mm", false);
-  Plotly.relayout("plots", { "shapes[0].x0": frame.time_s, "shapes[0].x1": frame.time_s });
-}
-
-function nearestFrame(time) {
-  const distances = frames.map((frame) => Math.abs(frame.time_s - time));
-  return distances.indexOf(Math.min(...distances));
-}
-
-let timer = null;
-function togglePlay() {
-  clearInterval(timer);
-  timer = timer ? null : setInterval(() => show((slider.valueAsNumber + 1) % frames.length), 100);
-  playButton.textContent = timer ? "Pause" : "Play";
+  moveCursor(frame.time_s);
+  if (run.views.length) {
+    const [view, above] = [run.views[nearest(run.views, frame.time_s)], document.getElementById("above")];
+    above.hidden = false;
+    above.querySelector("img").src = view.pictures[0];
+    above.querySelector("figcaption").textContent = `From above, at ${view.time_s.toFixed(1)} s`;
+  }
 }
 
 async function start() {
-  let first = 0;
-  if (series.time_s) {
-    const plots = await drawPlots();
-    plots.on("plotly_click", (event) => frames.length && show(nearestFrame(event.points[0].x)));
-    // Open at the closest approach to the RPE, the moment that matters most.
-    const gaps = series.rpe_gap_um;
-    first = nearestFrame(series.time_s[gaps.indexOf(Math.min(...gaps))]);
-  } else {
-    document.body.classList.add("still");
-  }
-  if (frames.length) {
-    slider.addEventListener("input", () => show(slider.valueAsNumber));
-    playButton.addEventListener("click", togglePlay);
-    show(first);
-  }
-  document.body.classList.add("ready");
+  let opening = 0;
+  if (series.time_s || series.estimate_s) await drawPlots();
+  else document.body.classList.add("still");
+  // Open at the closest approach to the RPE, the moment that matters most.
+  if (series.time_s) opening = timeOfLeast(series.rpe_gap_um);
+  play(frames, show, opening);
 }
 
 start();

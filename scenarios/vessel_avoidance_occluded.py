@@ -1,0 +1,10 @@
+"""Vessel avoidance while a 3 mm sucker sweeps across the view and the microscope is bumped."""
+
+from dataclasses import replace
+
+from simbench import Scenario
+
+scenario = replace(
+    Scenario.load("vessel-avoidance"),
+    settings={"rig.cameras.occluder.diameter_mm": 3, "rig.cameras.bumps_per_s": 0.1},
+)
