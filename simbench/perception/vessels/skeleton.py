@@ -37,7 +37,7 @@ def _peel(image: Array, steps: Array, left: Array, deletions: Array, doomed: Arr
         for pixel in left[:count]:
             pattern = 0
             for k in range(8):
-                pattern |= image[pixel + steps[k]] << k
+                pattern |= image[np.uint64(pixel + steps[k])] << k
             if deletions[half, pattern]:
                 doomed[removed], removed = pixel, removed + 1
             else:

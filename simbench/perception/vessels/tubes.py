@@ -1,7 +1,5 @@
 """Round tubes under the measured skin. They stand in for it wherever the cameras cannot see."""
 
-import math
-
 import cv2
 import numpy as np
 from scipy.ndimage import distance_transform_edt
@@ -57,7 +55,8 @@ def hidden_balls(tubes: Array, skin_mm: Array) -> Array:
             *(np.column_stack([centres + side * sideways, rim, rim_sigma]) for side in (-1, 1)),
         ]
     )
-    _sink(balls, np.vstack([skin_mm[:, :2].T / skin_mm[:, 2], skin_mm[:, 2]]).astype(np.float32))
+    sightings = np.vstack([skin_mm[:, :2].T / skin_mm[:, 2], skin_mm[:, 2]])
+    _sink(balls, np.ascontiguousarray(sightings, np.float32))
     return balls
 
 
@@ -69,10 +68,16 @@ def _sink(balls: Array, sightings: Array) -> None:
     """
     for ball in balls:
         depth, reach = np.float32(ball[2]), np.float32(ball[3] + 2 * _SEEN_MM)
-        x, y, needed = np.float32(ball[0] / ball[2]), np.float32(ball[1] / ball[2]), depth
+        x, y, needed = (
+            np.float32(ball[0] / ball[2]),
+            np.float32(ball[1] / ball[2]),
+            np.float32(depth).view(np.int32),
+        )
         for k in range(sightings.shape[1]):
             aside = depth * depth * ((sightings[0, k] - x) ** 2 + (sightings[1, k] - y) ** 2)
-            if aside < 0.8 * reach * reach:
-                needed = max(needed, sightings[2, k] + math.sqrt(reach * reach - aside))
+            behind = sightings[2, k] + np.sqrt(abs(reach * reach - aside))
+            hides = aside < np.float32(0.8) * reach * reach
+            # Compared as integers, which sort as positive floats do, in vector registers.
+            needed = max(needed, np.float32(behind if hides else depth).view(np.int32))
         for axis in range(3):
-            ball[axis] *= needed / depth
+            ball[axis] *= np.int32(needed).view(np.float32) / depth

@@ -85,7 +85,7 @@ class Viewer:
         usable = cv2.threshold(cv2.resize(levels, self._in_view.shape[::-1]), 128, 1, 0)[1]
         grain = np.empty(image.shape[:2], _F)
         _colourfulness(image.ravel(), grain.ravel())
-        grain = cv2.GaussianBlur(grain, (5, 5), 0.8)
+        cv2.GaussianBlur(grain, (3, 3), 0.9, grain)
         grain = cv2.remap(grain, self._map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return View(seen, vessel, tool, usable & self._in_view, grain)
 

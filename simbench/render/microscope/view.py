@@ -112,7 +112,7 @@ class View:
         """`shake_px` is the path that the whole image takes during the exposure."""
         image, labels, depth = (each.copy() for each in self.scene)
         for tool in tools:
-            draw_tool(tool, self.lens, self._focus, depth, image, labels)
+            draw_tool(tool, self.lens, self._focus, depth, image.reshape(len(image), -1), labels)
         if shake_px is not None:
             image = cv2.filter2D(image, -1, _smear(shake_px), borderType=cv2.BORDER_REPLICATE)
         noise = _noise(image.size, self._optics.noise_levels)[rng.integers(_NOISE_SPARE) :]
