@@ -9,9 +9,12 @@ from simbench.api.vessels import MicronState
 from simbench.geometry.vectors import Array
 
 
-class Clock(Protocol):
-    now_ns: int
+class Watch(Protocol):
+    @property
+    def now_ns(self) -> int: ...
 
+
+class Clock(Watch, Protocol):
     def at(self, time_ns: int, action: Callable[[], None]) -> None: ...
 
 

@@ -171,6 +171,9 @@ class MicronDevice(Driver):
     def servo_cp(self, goal_mm: Array | None) -> None:
         """With None, the tip goes back to following the hand."""
 
+    def report_alarm(self, text: str) -> None:
+        """Tell the surgeon, if the rig has a way to. Called on each change; empty is all clear."""
+
 
 class ToolPose(NamedTuple):
     capture_ns: int

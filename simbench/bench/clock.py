@@ -22,3 +22,7 @@ class EventClock:
             self.now_ns, _, action = heapq.heappop(self._events)
             action()
         self.now_ns = self.end_ns
+
+    def run_until(self, time_ns: int) -> None:
+        self.end_ns = max(time_ns, self.now_ns)
+        self.run()

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from simbench.api.errors import PluginError, SimbenchError
 from simbench.bench.clock import EventClock
-from simbench.bench.interrupts import Interrupted, interrupts
+from simbench.bench.interrupts import interrupts
 from simbench.bench.loop import Listener, Loop
 from simbench.bench.oracle import ReadsTruth
 from simbench.bench.plan import Plan
-from simbench.bench.session import Session
+from simbench.bench.session import Scored, Session
 from simbench.bench.timing import Stage
 from simbench.bench.trial import OpenRecord, Trial
 
@@ -34,7 +34,7 @@ def run_closed_loop(
 
 
 def conclude(
-    trial: Trial, session: Session, listeners: list[Listener], end_ns: int, done: bool
+    trial: Trial, session: Scored, listeners: list[Listener], end_ns: int, done: bool
 ) -> None:
     session.advance_to(end_ns)
     trial.metrics = session.score.metrics() | trial.metrics
@@ -54,7 +54,6 @@ def _close_the_loop(
 
     def fail(failure: SimbenchError) -> None:
         trial.error = trial.error or str(failure)
-        trial.interrupted |= isinstance(failure, Interrupted)
         loop.abort(trial.error)
 
     start = time.perf_counter()

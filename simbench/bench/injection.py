@@ -13,7 +13,8 @@ from simbench.api.tasks import Injection
 from simbench.bench.catalog import bundled
 from simbench.bench.rig import Rig
 from simbench.bench.session import algorithm_seed
-from simbench.sim.oct import SimulatedOct
+from simbench.geometry.vectors import Array
+from simbench.sim.oct import OctSettings, SimulatedOct
 from simbench.sim.robot import SimulatedInjector, SimulatedRobot
 from simbench.world.arm.settings import ArmSettings
 from simbench.world.injection import InjectionWorld, Setup
@@ -38,7 +39,7 @@ class InjectionBench:
         if rig.robot.arm is not None:
             mount_arm(self.world, rig.robot.arm)
         robot = SimulatedRobot(rig.robot, self.world, clock, robot_rng)
-        field = _first_field(task, rig, robot)
+        field = first_field(task, rig.oct, *robot.believed_pose())
         self.oct = SimulatedOct(rig.oct, self.world, clock, field, int(oct_rng.integers(2**63)))
         self.devices = Devices(self.oct, robot, SimulatedInjector(rig.injector, self.world, clock))
 
@@ -77,11 +78,10 @@ def _locate_urdf(name: str) -> Path:
     raise unknown_name("URDF", name, ours)
 
 
-def _first_field(task: Injection, rig: Rig, robot: SimulatedRobot) -> ScanField:
+def first_field(task: Injection, scanner: OctSettings, tip: Array, direction: Array) -> ScanField:
     """Along the needle and level with the site, as far as the registration can tell."""
-    tip, direction = robot.believed_pose()
     heading = direction[:2] / math.hypot(*direction[:2])
     ahead = (np.array([task.site_x_mm, task.site_y_mm]) - tip[:2]) @ heading
-    centre = (tip[:2] + heading * min(ahead, rig.oct.width_mm / 3)).clip(-5, 5)
+    centre = (tip[:2] + heading * min(ahead, scanner.width_mm / 3)).clip(-5, 5)
     angle = math.atan2(heading[1], heading[0])
-    return ScanField(rig.oct.pattern, tuple(centre), angle, rig.oct.width_mm, rig.oct.breadth_mm)
+    return ScanField(scanner.pattern, tuple(centre), angle, scanner.width_mm, scanner.breadth_mm)

@@ -37,7 +37,7 @@ class InjectionSession(Session):
         )
 
     def recorder(self, writer: RecordWriter) -> Recorder:
-        return Recorder(writer, self.bench, self._clock)
+        return Recorder(writer, self._clock, self.bench.world, self.bench.oct)
 
     def first_frame(self) -> OctScan:
         bench = self.bench

@@ -20,6 +20,15 @@ class Listener:
     def scan_read(self, scan: Any, estimate: Any) -> None:
         pass
 
+    def scan_skipped(self, scan: Any) -> None:
+        """A real frame that perception had no time for."""
+
+    def reading_taken(self, observation: Any) -> None:
+        """Every reading of a real robot, whether or not the controller gets it."""
+
+    def reference_read(self, pose: Any) -> None:
+        pass
+
     def estimate_ready(self, estimate: Any) -> None:
         pass
 

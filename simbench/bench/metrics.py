@@ -72,6 +72,8 @@ _CLOSED_LOOP = {
     "controller_ms": "measured median per step",
     "render_ms": "measured median per scan",
     "missed_deadlines_pct": "in real time, of the control periods, served a period late or more",
+    "turnaround_p50_ms": "in real time, from a robot's reading arriving to its command leaving",
+    "turnaround_p99_ms": "the same, 99th percentile",
     "jitter_p99_ms": "in real time, how far a control period was from its length",
     "dropped_samples": "in real time, lost on a link or replaced before they were read",
     "limited_commands": "that the supervisor cut down to its speed, step or workspace",

@@ -36,7 +36,7 @@ TRUTH, OVERLAY, LATENCY = "/simbench/truth", "/simbench/overlay", "/latency_ms"
 IMAGE, PICTURE = "/oct/image", "/oct/picture"
 PAIR, VESSELS, STEPS = "/simbench/pair", "/simbench/vessels", "/simbench/steps"
 VIEWS, CLAY, EVENT = "/simbench/views", "/simbench/clay", "/supervisor"
-TIMING = "/simbench/timing"
+TIMING, READINGS = "/simbench/timing", "/simbench/readings"
 CAMERA_IMAGES = ("/cameras/left/image", "/cameras/right/image")
 CAMERA_PICTURES = ("/cameras/left/picture", "/cameras/right/picture")
 
@@ -58,6 +58,7 @@ class ScanHeader:
 
     layout: ScanLayout
     arrival_ns: int
+    skipped: bool = False  # by perception, so no estimate follows
 
     def frame(self, images: list[Array]) -> OctScan | None:
         """The scan, once all of its images have been read."""
@@ -87,7 +88,9 @@ class Overlay:
     spacing_mm: tuple[float, float]
     truth: Trace
     estimate: Estimate | None
-    tip_mm: tuple[float, float] | None = None  # the true tip: along the B-scan, and its depth
+    tip_mm: tuple[float, float] | None = (
+        None  # the tip, true if known: along the B-scan, and its depth
+    )
     true_distances_mm: tuple[float | None, float | None] = (None, None)  # to the ILM and the RPE
     caption: str = ""
 
@@ -98,6 +101,7 @@ class PairHeader:
 
     capture_ns: int
     arrival_ns: int
+    skipped: bool = False
 
     def frame(self, images: list[Array]) -> StereoPair | None:
         whole = len(images) == len(CAMERA_IMAGES)
@@ -133,6 +137,7 @@ class Spread:
 
 
 _TYPES: dict[str, Any] = {
+    READINGS: dict[str, list[list[int | float]]],
     TIMING: dict[str, Spread],
     PAIR: PairHeader,
     VESSELS: VesselEstimate | None,

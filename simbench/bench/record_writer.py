@@ -1,12 +1,17 @@
 """Writes messages to a record, for any task."""
 
+import contextlib
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from simbench.api.drivers import Clock
+from simbench.api.errors import PluginError
+from simbench.api.hardware import ToolPose
 from simbench.api.messages import Trace
 from simbench.api.oct import SURFACES
 from simbench.bench import record
@@ -28,16 +33,34 @@ def trace_of(
 
 
 class RecordWriter:
-    """Messages are logged at `now_ns`, which its owner keeps up."""
+    """Messages are logged at `now_ns`, which its owner keeps up.
+
+    If the disk fails, `failure` says so and nothing more is written, so the file stays readable.
+    """
 
     def __init__(self, path: Path, run: record.RunHeader) -> None:
         self._bag, self._full = ros.BagWriter(path, compress=not run.full), run.full
-        self.flush, self.close, self.now_ns = self._bag.flush, self._bag.close, 0
+        self._path, self.now_ns, self.failure = path, 0, ""
         self.json(record.RUN, run)
         self.flush()
 
     def write(self, topic: str, kind: str, message: dict[str, Any]) -> None:
-        self._bag.write(topic, kind, self.now_ns, message)
+        self._try(self._bag.write, topic, kind, self.now_ns, message)
+
+    def flush(self) -> None:
+        self._try(self._bag.flush)
+
+    def close(self) -> None:
+        self._try(self._bag.finish)
+        with contextlib.suppress(OSError):  # it would be the same failure again
+            self._bag.close()
+
+    def _try(self, work: Callable[..., None], *arguments: Any) -> None:
+        try:
+            if not self.failure:
+                work(*arguments)
+        except OSError as error:
+            self.failure = f"{self._path} could not be written: {error.strerror}."
 
     def json(self, topic: str, content: Any) -> None:
         self.write(topic, "std_msgs/String", {"data": record.to_json(topic, content)})
@@ -87,6 +110,7 @@ class LoopRecorder(Listener):
 
     def __init__(self, writer: RecordWriter, clock: Clock) -> None:
         self._record, self._clock = writer, clock
+        self._readings: dict[str, list[list[float]]] = defaultdict(list)
         self._flushed_ns, self._flushed_wall_ns = 0, time.monotonic_ns()
 
     @property
@@ -97,6 +121,18 @@ class LoopRecorder(Listener):
     def latency_measured(self, latency_ms: float) -> None:
         self.writer.write(record.LATENCY, "std_msgs/Float64", {"data": latency_ms})
 
+    def reference_read(self, pose: ToolPose) -> None:
+        self._keep("reference", pose.capture_ns, pose.arrival_ns, pose.tip_mm, pose.direction)
+
+    def _keep(self, device: str, *values: Any) -> None:
+        """A raw reading, as a row of numbers."""
+        row = [
+            x
+            for each in values
+            for x in (each.tolist() if isinstance(each, np.ndarray) else [each])
+        ]
+        self._readings[device].append(row)
+
     def supervisor_said(self, text: str) -> None:
         self.writer.write(record.EVENT, "std_msgs/String", {"data": text})
 
@@ -106,9 +142,14 @@ class LoopRecorder(Listener):
         if max(now_ns - self._flushed_ns, wall_ns - self._flushed_wall_ns) >= _FLUSH_NS:
             self.finish()
             self._flushed_ns, self._flushed_wall_ns = now_ns, wall_ns
+        if self._record.failure:
+            raise PluginError(self._record.failure)
 
     def finish(self) -> None:
         self._drain()
+        if self._readings:
+            self.writer.json(record.READINGS, self._readings)
+            self._readings.clear()
         self.writer.flush()
 
     def _drain(self) -> None:

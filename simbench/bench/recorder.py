@@ -3,16 +3,17 @@
 import numpy as np
 
 from simbench.api.drivers import Clock
-from simbench.api.messages import Command, Estimate, Observation, RobotState
+from simbench.api.messages import Command, Estimate, Observation, RobotState, Trace
 from simbench.api.oct import BM, ILM, NEEDLE, RPE, OctScan
 from simbench.bench import record
-from simbench.bench.injection import InjectionBench
 from simbench.bench.oracle import true_estimate
 from simbench.bench.record_writer import LoopRecorder, RecordWriter, trace_of
 from simbench.formats import ros
 from simbench.formats.pictures import jpeg_of
 from simbench.geometry.vectors import Array
 from simbench.render.microscope.fundus import Fundus
+from simbench.sim.oct import SimulatedOct
+from simbench.world.injection import InjectionWorld
 from simbench.world.state import STEP_S
 
 _PICTURE_GAP_NS, _VIEW_GAP_NS = 110_000_000, 400_000_000
@@ -21,32 +22,47 @@ _STEPS_PER_TRUTH_SAMPLE = 5
 
 
 class Recorder(LoopRecorder):
-    def __init__(self, writer: RecordWriter, bench: InjectionBench, clock: Clock) -> None:
-        super().__init__(writer, clock)
-        self._bench = bench
-        self._next_picture_ns = self._next_signals_ns = 0
-        self._fundus, self._next_view_ns = (
-            Fundus(bench.world.model.retina, bench.world.model.needle),
-            0,
-        )
-        bench.world.observers.append(self._truth)
+    """Without a `world` there is no truth to record, and without a `scanner` no true labels."""
 
-    def scan_read(self, scan: OctScan, estimate: Estimate | None) -> None:
-        self.writer.json(record.SCAN, record.ScanHeader(scan.layout, scan.arrival_ns))
+    def __init__(
+        self,
+        writer: RecordWriter,
+        clock: Clock,
+        world: InjectionWorld | None,
+        scanner: SimulatedOct | None,
+    ) -> None:
+        super().__init__(writer, clock)
+        self._world, self._scanner = world, scanner
+        self._next_picture_ns = self._next_signals_ns = self._next_view_ns = 0
+        if world is not None:
+            self._fundus = Fundus(world.model.retina, world.model.needle)
+            world.observers.append(self._truth)
+
+    def scan_skipped(self, scan: OctScan) -> None:
+        self._raw(scan, skipped=True)
+
+    def _raw(self, scan: OctScan, skipped: bool) -> None:
+        self.writer.json(record.SCAN, record.ScanHeader(scan.layout, scan.arrival_ns, skipped))
         for line_ns, image in zip(scan.layout.line_ns.tolist(), scan.pixels, strict=True):
             self.writer.image(line_ns, image)
+
+    def reading_taken(self, observation: Observation) -> None:
+        if (robot := observation.robot) is not None:
+            self._keep("robot", *vars(robot).values())
+
+    def scan_read(self, scan: OctScan, estimate: Estimate | None) -> None:
+        self._raw(scan, skipped=False)
         if scan.arrival_ns >= self._next_picture_ns:
             self._next_picture_ns = scan.layout.line_ns[0] + _PICTURE_GAP_NS
             self._picture(scan, estimate)
-        if scan.arrival_ns >= self._next_view_ns:
+        if self._world is not None and scan.arrival_ns >= self._next_view_ns:
             self._next_view_ns = scan.arrival_ns + _VIEW_GAP_NS
-            self._view_from_above(scan.capture_ns)
-
-    def _view_from_above(self, time_ns: int) -> None:
-        image = self._fundus.look(self._bench.world.state_at(time_ns))
-        size = (image.shape[1], image.shape[0])
-        self.writer.json(record.VIEWS, record.Views(time_ns, size, [], ""))
-        self.writer.jpeg(record.CAMERA_PICTURES[0], time_ns, "camera", jpeg_of(image, size))
+            image = self._fundus.look(self._world.state_at(scan.capture_ns))
+            size = (image.shape[1], image.shape[0])
+            self.writer.json(record.VIEWS, record.Views(scan.capture_ns, size, [], ""))
+            self.writer.jpeg(
+                record.CAMERA_PICTURES[0], scan.capture_ns, "camera", jpeg_of(image, size)
+            )
 
     def estimate_ready(self, estimate: Estimate | None) -> None:
         self.writer.json(record.ESTIMATE, estimate)
@@ -63,7 +79,8 @@ class Recorder(LoopRecorder):
         self.flush_if_due()
 
     def _drain(self) -> None:
-        self._bench.world.flush()
+        if self._world is not None:
+            self._world.flush()
 
     def _robot_signals(self, robot: RobotState, command: Command | None) -> None:
         zero, axis, writer = ros.si_vector((0, 0, 0)), robot.direction.tolist(), self.writer
@@ -107,26 +124,34 @@ class Recorder(LoopRecorder):
 
     def _picture(self, scan: OctScan, estimate: Estimate | None) -> None:
         """The B-scan that the estimate drew on, or else the one nearest to the tip."""
-        layout, labels, world = scan.layout, self._bench.oct.labels, self._bench.world
-        assert labels is not None
-        x, y = (world.state_at(scan.capture_ns)["tip_mm"][:2] - layout.origin_mm).T
-        bscan = int(abs(x * layout.step_mm[:, 1] - y * layout.step_mm[:, 0]).argmin())
+        layout, world, bscan = scan.layout, self._world, len(scan.pixels) // 2
+        if world is not None:
+            x, y = (world.state_at(scan.capture_ns)["tip_mm"][:2] - layout.origin_mm).T
+            bscan = int(abs(x * layout.step_mm[:, 1] - y * layout.step_mm[:, 0]).argmin())
         if estimate is not None and estimate.trace is not None:
-            bscan = min(max(estimate.trace.bscan, 0), len(labels) - 1)
-        time_ns = int(layout.line_ns[bscan])
-        truth = true_estimate(world, time_ns)
-        assert truth.tip_mm is not None
-        along = (truth.tip_mm[:2] - layout.origin_mm[bscan]) @ layout.step_mm[bscan]
+            bscan = min(max(estimate.trace.bscan, 0), len(scan.pixels) - 1)
+        time_ns, labels = (
+            int(layout.line_ns[bscan]),
+            self._scanner.labels if self._scanner else None,
+        )
+        truth = Estimate(time_ns) if world is None else true_estimate(world, max(time_ns, 0))
+        tips = {"/truth/tip": truth, "/perception/tip": estimate}
+        tips = {topic: each for topic, each in tips.items() if each and each.tip_mm is not None}
+        centre_mm = None
+        for topic, each in reversed(tips.items()):
+            assert each is not None and each.tip_mm is not None
+            self.writer.point(topic, each.capture_ns, each.tip_mm)
+            along = (each.tip_mm[:2] - layout.origin_mm[bscan]) @ layout.step_mm[bscan]
+            centre_mm = (along / layout.lateral_spacing_mm, each.tip_mm[2])
         overlay = record.Overlay(
             time_ns,
             scan.pixels.shape[1:],
             (layout.axial_spacing_mm, layout.lateral_spacing_mm),
-            trace_of(bscan, labels[bscan], (NEEDLE, ILM, RPE, BM)),
+            Trace(bscan, np.empty(0), {})
+            if labels is None
+            else trace_of(bscan, labels[bscan], (NEEDLE, ILM, RPE, BM)),
             estimate,
-            (along / layout.lateral_spacing_mm, truth.tip_mm[2]),
+            centre_mm,
             (truth.tip_to_ilm_mm, truth.tip_to_rpe_mm),
         )
         self.writer.picture(overlay, scan.pixels[bscan])
-        self.writer.point("/truth/tip", time_ns, truth.tip_mm)
-        if estimate is not None and estimate.tip_mm is not None:
-            self.writer.point("/perception/tip", estimate.capture_ns, estimate.tip_mm)

@@ -3,6 +3,10 @@
 The classes here are the simulated drivers'. `driver_files` swaps in those of any other.
 """
 
+from pathlib import Path
+
+from pydantic import Field
+
 from simbench.api.settings import Settings, between
 from simbench.bench.supervisor.micron import MicronLimits
 from simbench.bench.supervisor.needle import NeedleLimits
@@ -25,6 +29,7 @@ class Rig(Settings):
 
 class HandheldRig(Settings):
     control_rate_hz: float = between(10, 1000, 1000.0)
+    placement_file: Path | None = Field(None, description="phantom_from_tracker, for a real Micron")
     cameras: CameraSettings
     micron: MicronSettings
     reference: None = None

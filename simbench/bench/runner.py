@@ -26,6 +26,7 @@ def run_plan(
 ) -> Result:
     """A plug-in's failure gives a result too, with the verdict `error`."""
     unqualified, settings = _unqualified(plan), plan.settings()
+    writers: list[RecordWriter] = []
 
     def open_record(
         briefing: Briefing | VesselBriefing | None,
@@ -33,9 +34,11 @@ def run_plan(
         if record_path is None:
             return contextlib.nullcontext()
         header = RunHeader(FORMAT, plan.name, plan.seed, not unqualified, full, briefing, settings)
-        return contextlib.closing(RecordWriter(record_path, header))
+        writers.append(RecordWriter(record_path, header))
+        return contextlib.closing(writers[0])
 
     trial = (trial_of or _simulate)(plan, open_record)
+    trial.error = trial.error or next((each.failure for each in writers if each.failure), None)
     metrics = {name: _number(trial.metrics.get(name)) for name in METRICS[type(plan.task)]}
     stages = trial.stages
     overruns = [] if unqualified else [text for stage in stages if (text := stage.overrun())]
@@ -55,6 +58,8 @@ def run_plan(
         trial.why,
         trial.overruled,
     )
+    if trial.open_loop and verdict != "error":
+        verdict, reasons = "inconclusive", [trial.open_loop]
     return Result(
         scenario=plan.name,
         seed=plan.seed,

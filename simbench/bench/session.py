@@ -25,32 +25,35 @@ class Score(Listener, ABC):
         """What went wrong in a run that was not completed."""
 
 
-class Session(ABC):
-    """A procedure's world, devices and score, for one run."""
-
+class Scored(ABC):
     briefing: Any
-    imager: Imager
     score: Score
-    runs_to_the_end = False  # if not, the controller must say when it is done
-
-    @abstractmethod
-    def supervise(self, budget_ms: float | None, watch_vision: bool = True) -> Supervisor: ...
 
     @abstractmethod
     def recorder(self, writer: RecordWriter) -> Listener: ...
 
     @abstractmethod
     def first_frame(self) -> Any:
-        """A frame to warm up on. Compiling and loading are no part of any frame's time."""
+        """A simulated one, to warm up on. Compiling and loading are no part of any frame's time."""
+
+    @abstractmethod
+    def advance_to(self, time_ns: int) -> None: ...
+
+
+class Session(Scored):
+    """A procedure's world, devices and score, for one run."""
+
+    imager: Imager
+    runs_to_the_end = False  # if not, the controller must say when it is done
+
+    @abstractmethod
+    def supervise(self, budget_ms: float | None, watch_vision: bool = True) -> Supervisor: ...
 
     @abstractmethod
     def truth(self, time_ns: int) -> Any:
         """The truth as an estimate, for the oracle."""
 
-    @abstractmethod
-    def advance_to(self, time_ns: int) -> None: ...
-
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         pass
 
 

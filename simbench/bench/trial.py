@@ -23,7 +23,7 @@ class Trial:
     doubts: list[str] = dataclasses.field(default_factory=list)  # that leave a pass inconclusive
     unqualified: list[str] = dataclasses.field(default_factory=list)  # why it proves less
     unrepeatable: list[str] = dataclasses.field(default_factory=list)
-    interrupted: bool = False
+    open_loop: str = ""  # why it can neither pass nor fail
     error: str | None = None  # how a plug-in failed
     stages: list[Stage] = dataclasses.field(default_factory=list)  # whose time was charged
     simulated_s: float = 0.0

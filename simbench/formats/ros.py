@@ -94,9 +94,13 @@ class BagWriter:
     def flush(self) -> None:
         self._writer.flush()
 
+    def finish(self) -> None:
+        """Write the index. Without it the file is still readable from the start."""
+        self._writer.finish()
+        self._file.flush()
+
     def close(self) -> None:
-        with self._file:
-            self._writer.finish()
+        self._file.close()
 
 
 def read_bag(path: Path, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:

@@ -45,3 +45,12 @@ def heading(azimuth_rad: float, elevation_rad: float) -> Array:
 def random_direction(rng: np.random.Generator) -> Array:
     vector = rng.standard_normal(3)
     return vector / np.linalg.norm(vector)
+
+
+def turn_between(start: Array, end: Array) -> Array:
+    """The least rotation that takes one unit vector to another."""
+    axis = np.cross(start, end)
+    angle = math.atan2(math.hypot(*axis), start @ end)
+    if math.hypot(*axis) < 1e-9:
+        axis = np.cross(start, np.eye(3)[abs(start).argmin()])
+    return rotation_about(axis, angle)

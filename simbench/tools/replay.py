@@ -114,7 +114,7 @@ def _play(path: Path, pipeline: Stage | None, controller: Stage, qualified: bool
     time_ns = 0
     for topic, time_ns, content in record.read_record(path, topics):
         if topic in (record.SCAN, record.PAIR):
-            header, images = content, []
+            header, images = None if content.skipped else content, []
         elif topic in (record.ESTIMATE, record.VESSELS):
             newest = pending.popleft() if estimates else content
             if estimates:

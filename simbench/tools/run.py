@@ -5,11 +5,13 @@ import dataclasses
 import itertools
 import json
 import shutil
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from simbench.api.errors import InputError, unknown_name
+from simbench.bench.driver_files import real_roles
 from simbench.bench.metrics import METRICS
 from simbench.bench.plan import Plan, make_plan
 from simbench.bench.record import FILE_NAME
@@ -21,6 +23,7 @@ from simbench.report.junit import write_junit
 from simbench.tools.folders import claim_folder
 
 _RECORDS = ("standard", "full")
+_SIGNAL_BYTES_PER_S, _RESERVE_BYTES = 1e6, 16_000_000
 _VERDICT_FILES = ("result.json", "junit.xml", "report.html")
 
 
@@ -34,15 +37,18 @@ def run(
     perception: str | type | None = None,
     controller: str | type | None = None,
     out: str | Path | None = None,
-    record: str = "standard",
+    record: str | None = None,
     overwrite: bool = False,
     allow_unqualified: bool = False,
+    enable_motion: bool = False,
+    show: Callable[[Any], None] | None = None,
 ) -> Result:
     """Run a scenario. With `out`, write its result, report, JUnit file and record there.
 
     `settings` maps dotted names to values, as `--set` does. Bad input raises InputError.
+    A rig with a real robot needs `enable_motion`, and `show` is then called with its live figures.
     """
-    if record not in _RECORDS:
+    if record is not None and record not in _RECORDS:
         raise unknown_name("record", record, _RECORDS)
     if out is not None and overwrite and Path(out).is_dir():
         # First, so that a run that cannot even start leaves no earlier pass for CI to find.
@@ -56,12 +62,51 @@ def run(
         perception=perception,
         controller=controller,
     )
+    if real_roles(plan.rig):
+        return _run_real(plan, out, record, overwrite, allow_unqualified, enable_motion, show)
     if out is None:
         return run_plan(plan)
     folder = claim_folder(out, overwrite)
     if record == "full":
         _check_room(plan, folder)
     result = run_plan(plan, folder / FILE_NAME, full=record == "full")
+    write_outputs(result, plan, folder, allow_unqualified)
+    return result
+
+
+def _run_real(
+    plan: Plan,
+    out: str | Path | None,
+    record: str | None,
+    overwrite: bool,
+    allow_unqualified: bool,
+    enable_motion: bool,
+    show: Callable[[Any], None] | None,
+) -> Result:
+    """Real data cannot be made again, so all of it is kept unless `record` says otherwise."""
+    from simbench.bench.realtime.mixes import check_mix, kinds_of
+    from simbench.bench.realtime.runner import RealTimeRun
+
+    check_mix(plan, enable_motion)
+    is_real = "real" in kinds_of(plan.rig).values()
+    if out is None and is_real:
+        raise InputError("a run on real devices needs `out`, a folder for its record.")
+    if out is None:
+        return run_plan(plan, trial_of=RealTimeRun(show, lambda bytes_per_s: None))
+    folder, full = claim_folder(out, overwrite), record == "full" or (is_real and record is None)
+    if is_real and (folder / FILE_NAME).exists():
+        raise InputError(f"{folder} holds a record, which a real run never overwrites.")
+
+    def check_room(bytes_per_s: float) -> None:
+        _check_room(
+            plan, folder, (bytes_per_s or _bytes_per_s(plan.rig)) if full else _SIGNAL_BYTES_PER_S
+        )
+
+    # Given back at the end, so that the verdict can be written even if the record fills the disk.
+    with tempfile.TemporaryFile(dir=folder) as reserve:
+        reserve.write(bytes(_RESERVE_BYTES))
+        reserve.flush()
+        result = run_plan(plan, folder / FILE_NAME, full, RealTimeRun(show, check_room))
     write_outputs(result, plan, folder, allow_unqualified)
     return result
 
@@ -97,10 +142,13 @@ def _bytes_per_s(rig: Any) -> float:
     return rig.oct.samples * rig.oct.ascans * 1e9 / rig.oct.line_ns
 
 
-def _check_room(plan: Plan, folder: Path) -> None:
-    needed, free = _bytes_per_s(plan.rig) * plan.run.duration_s, shutil.disk_usage(folder).free
+def _check_room(plan: Plan, folder: Path, bytes_per_s: float | None = None) -> None:
+    needed, free = (
+        (bytes_per_s or _bytes_per_s(plan.rig)) * plan.run.duration_s,
+        shutil.disk_usage(folder).free,
+    )
     if needed > free:
         raise InputError(
-            f"a full record of {plan.run.duration_s:g} s can take {needed / 1e9:.1f} GB, and "
+            f"a record of {plan.run.duration_s:g} s can take {needed / 1e9:.1f} GB, and "
             f"{folder} has {free / 1e9:.1f} GB free. Lower duration_s."
         )

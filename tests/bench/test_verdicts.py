@@ -26,7 +26,10 @@ def test_the_main_scenario_passes_and_writes_its_files(recorded_run):
     }
     stored = json.loads((folder / "result.json").read_text())
     assert stored["format"] == 1
-    assert all(name[:4] == "arm_" for name, value in stored["metrics"].items() if value is None)
+    unset = [name for name, value in stored["metrics"].items() if value is None]
+    assert all(
+        name.startswith(("arm_", "turnaround", "jitter", "missed", "dropped")) for name in unset
+    )
     assert stored["settings"]["task.volume_ul"] == 10
     assert all(limit["margin"] >= 0 for limit in stored["limits"])
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from simbench.api.drivers import Clock
+from simbench.api.drivers import Watch
 from simbench.api.settings import Settings, between
 
 
@@ -19,6 +19,7 @@ class Timeouts(Settings):
     )
     robot_timeout_ms: float = between(2, 2000, 50.0, "since the robot's last reading arrived")
     controller_timeout_ms: float = between(2, 10_000, 100.0, "for one step in real time")
+    missed_deadlines_pct: float = between(0, 100, 1.0, "above this, a real-time run cannot pass")
 
     def vision_ns(self, frame_ns: int, budget_ms: float | None) -> int:
         if self.vision_timeout_s is not None:
@@ -32,7 +33,7 @@ class Supervisor(ABC):
     estimate_type: type
     command_type: type
 
-    def __init__(self, clock: Clock, vision_timeout_ns: int | None) -> None:
+    def __init__(self, clock: Watch, vision_timeout_ns: int | None) -> None:
         """With no `vision_timeout_ns`, perception runs outside the bench and is not watched."""
         self.clock, self._vision_timeout_ns = clock, vision_timeout_ns
         self.stopped = ""  # why it has taken the tool away from the controller, for good
@@ -40,7 +41,7 @@ class Supervisor(ABC):
         self.limited = 0  # commands that it cut down
         self.on_event: Callable[[str], None] = lambda text: None
         self.perceived = False
-        self._usable_ns, self._condition = 0, ""
+        self._usable_ns, self.alarm = 0, ""
 
     @abstractmethod
     def observe(self, estimate: Any) -> Any:
@@ -69,6 +70,12 @@ class Supervisor(ABC):
             self.make_safe()
             self.on_event(f"Stopped: {reason}")
 
+    def take_over(self, estimate: Any, reason: str) -> None:
+        """Make safe a tool that another supervisor was driving, whose last estimate this was."""
+        self.take(estimate, self.clock.now_ns)
+        self.apply(self.command_type(None))
+        self.stop(reason)
+
     @property
     def vision_is_stale(self) -> bool:
         timeout_ns = self._vision_timeout_ns
@@ -76,6 +83,6 @@ class Supervisor(ABC):
 
     def _report(self, condition: str) -> None:
         """Tell of a condition once, when it starts."""
-        if condition != self._condition:
-            self._condition = condition
+        if condition != self.alarm:
+            self.alarm = condition
             self.on_event(condition or "Back to normal.")

@@ -2,7 +2,7 @@
 
 import math
 
-from simbench.api.drivers import Clock, MicronDriver
+from simbench.api.drivers import MicronDriver, Watch
 from simbench.api.settings import between
 from simbench.api.vessels import Goal, HandObservation, MicronState, VesselEstimate
 from simbench.bench.supervisor.base import Supervisor, Timeouts
@@ -21,7 +21,7 @@ class MicronSupervisor(Supervisor):
     estimate_type, command_type = VesselEstimate, Goal
 
     def __init__(
-        self, micron: MicronDriver, limits: MicronLimits, clock: Clock, vision_ns: int | None
+        self, micron: MicronDriver, limits: MicronLimits, clock: Watch, vision_ns: int | None
     ) -> None:
         super().__init__(clock, vision_ns)
         self._micron, self._limits = micron, limits
@@ -42,7 +42,7 @@ class MicronSupervisor(Supervisor):
         self._tracked = state is not None and state.valid
         if self._engaged and not self._tracked:
             self.make_safe()
-        if condition != self._condition:
+        if condition != self.alarm:
             self._report(condition)
         return HandObservation(now_ns, estimate, state)
 

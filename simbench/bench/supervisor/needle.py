@@ -7,7 +7,7 @@ from collections import deque
 import numpy as np
 from pydantic import Field
 
-from simbench.api.drivers import Clock, Devices
+from simbench.api.drivers import Devices, Watch
 from simbench.api.messages import Command, Estimate, InjectorState, Observation, RobotState
 from simbench.api.settings import between
 from simbench.bench.supervisor.base import Supervisor, Timeouts
@@ -38,7 +38,7 @@ class NeedleSupervisor(Supervisor):
         self,
         devices: Devices,
         limits: NeedleLimits,
-        clock: Clock,
+        clock: Watch,
         vision_ns: int | None,
         has_watchdog: bool,
     ) -> None:
@@ -135,9 +135,9 @@ class NeedleSupervisor(Supervisor):
                     "No usable estimate came in time, with the needle at the retina."
                 )
             if command.flow_ul_s or self._wanted_mm_s(robot, command).any():
-                fresh |= not self._condition
+                fresh |= not self.alarm
                 self._report("The needle was held, since no usable estimate came in time.")
-                self.overruled = self.overruled or self._condition
+                self.overruled = self.overruled or self.alarm
             command = Command()
         elif self._vision_timeout_ns is not None and not self.perceived:
             command = Command()
@@ -196,7 +196,7 @@ class NeedleSupervisor(Supervisor):
                     self._goal_mm + _shortened(way, elapsed_s * self._speed_mm_s),
                     inside is not offset,
                 )
-            elif not velocity.any() and (self.stopped or self._condition):
+            elif not velocity.any() and (self.stopped or self.alarm):
                 goal = tip if count else goal  # stop here, and not where it was heading
             self._goal_mm = tip + _shortened(goal - tip, limits.step_mm)
             driver.servo_cp(self._goal_mm)

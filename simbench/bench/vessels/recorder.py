@@ -11,7 +11,6 @@ from simbench.bench.record_writer import LoopRecorder, RecordWriter
 from simbench.bench.vessels.steps import pack_steps
 from simbench.formats import ros
 from simbench.formats.pictures import jpeg_of
-from simbench.geometry.transforms import Transform
 from simbench.geometry.vectors import Array
 from simbench.world.clay.world import ClayWorld
 from simbench.world.state import STEP_S
@@ -29,7 +28,6 @@ class VesselRecorder(LoopRecorder):
         clock: Clock,
         cameras: StereoCalibration,
         world: ClayWorld | None,
-        tracker_from_table: Transform | None,
     ) -> None:
         super().__init__(writer, clock)
         self._cameras, self._next_picture_ns = cameras, 0
@@ -39,10 +37,20 @@ class VesselRecorder(LoopRecorder):
             world.observers.append(self._truth)
             self.writer.json(record.CLAY, _sketch(world))
 
+    def scan_skipped(self, scan: StereoPair) -> None:
+        self._raw(scan, skipped=True)
+
+    def _raw(self, pair: StereoPair, skipped: bool) -> None:
+        self.writer.json(record.PAIR, record.PairHeader(pair.capture_ns, pair.arrival_ns, skipped))
+        for topic, image in zip(record.CAMERA_IMAGES, (pair.left, pair.right), strict=True):
+            self.writer.image(pair.capture_ns, image, topic, "camera")
+
+    def reading_taken(self, observation: HandObservation) -> None:
+        if (state := observation.micron) is not None:
+            self._keep("micron", *state[:5], int(state.valid), int(state.saturated))
+
     def scan_read(self, scan: StereoPair, estimate: VesselEstimate | None) -> None:
-        self.writer.json(record.PAIR, record.PairHeader(scan.capture_ns, scan.arrival_ns))
-        for topic, image in zip(record.CAMERA_IMAGES, (scan.left, scan.right), strict=True):
-            self.writer.image(scan.capture_ns, image, topic, "camera")
+        self._raw(scan, skipped=False)
         if scan.capture_ns >= self._next_picture_ns:
             self._next_picture_ns = scan.capture_ns + _PICTURE_GAP_NS
             self._picture(scan, estimate)

@@ -51,9 +51,7 @@ class VesselSession(Session):
         return MicronSupervisor(self.micron, limits, self._clock, vision_ns)
 
     def recorder(self, writer: RecordWriter) -> VesselRecorder:
-        return VesselRecorder(
-            writer, self._clock, self.briefing.cameras, self.world, self.tracker_from_table
-        )
+        return VesselRecorder(writer, self._clock, self.briefing.cameras, self.world)
 
     def first_frame(self) -> StereoPair:
         self.world.advance_to(0)

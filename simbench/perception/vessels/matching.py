@@ -98,12 +98,12 @@ def refine(images: Images, row: int, column: int, guess: Array, match: Array, wo
         disparity += step
         if abs(step) < 0.08:
             break
-    residual = max(s_ee - s_e * s_e / n - agreement * agreement / texture, 1e-12)
+    residual: Any = max(s_ee - s_e * s_e / n - agreement * agreement / texture, 1e-12)
     # Shading would make any two windows look alike, so a plane is taken out of the left one.
     xx, yy, xy = s_xx - s_x * s_x / n, s_yy - s_y * s_y / n, s_xy - s_x * s_y / n
     lx, ly = s_lx - s_l * s_x / n, s_ly - s_l * s_y / n
-    shading = (lx * lx * yy - 2 * lx * ly * xy + ly * ly * xx) / (xx * yy - xy * xy + 1e-6)
-    likeness = 1 - residual / (2 * max(s_ll - s_l * s_l / n - shading, 1e-12))
+    shading: Any = (lx * lx * yy - 2 * lx * ly * xy + ly * ly * xx) / (xx * yy - xy * xy + 1e-6)
+    likeness = 1 - residual / (2 * abs(s_ll - s_l * s_l / n - shading) + 1e-12)
     if likeness < _LEAST_LIKENESS or abs(step) > 0.3:
         return False
     found = match[0]

@@ -55,7 +55,7 @@ def clouds(rng: np.random.Generator, cells: int, octaves: int, size: int = _SIZE
     for octave in range(octaves):
         side = cells << octave
         field = cv2.resize(field, (side, side), interpolation=cv2.INTER_CUBIC)
-        field += 0.55**octave * rng.standard_normal((side, side), np.float32)
+        field = field + 0.55**octave * rng.standard_normal((side, side), np.float32)
     return cv2.resize(field, (size, size), interpolation=cv2.INTER_CUBIC)
 
 

@@ -32,6 +32,7 @@ class ClayWorld:
         self.observers: list[Callable[[Array], None]] = []
         self.past = np.zeros(HISTORY_STEPS, STEP)
         self.tick = self._observed = -1
+        self.last_gap_mm = math.inf
         self._work = np.empty((MOST_CONTACTS, 8))
 
     def _move(self, tick: int) -> None:
@@ -59,7 +60,7 @@ class ClayWorld:
             tip = tuple((steps["tip_mm"][done] - steps["shift_mm"][done]).tolist())
             self.body.dent(self.tree, nearest_on_mesh(self.tree, tip)[1], tip)
             done += 1
-        self.past[ticks % HISTORY_STEPS] = steps
+        self.past[ticks % HISTORY_STEPS], self.last_gap_mm = steps, float(steps["tip_gap_mm"][-1])
         for observe in self.observers:
             observe(steps)
 

@@ -1,0 +1,7 @@
+"""Runs a rig that has real devices, against the wall clock, in four processes.
+
+servo        the robot's driver and the supervisor; it waits for nothing else
+controller   one step at a time, for the servo
+perception   one frame at a time, for the bench
+bench        the caller's own: the imager, the record, the score and the live view
+"""

@@ -1,0 +1,86 @@
+"""Carries frames from the imager to perception, and estimates on to the servo."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from simbench.api.errors import PluginError, SimbenchError
+from simbench.api.hardware import WallClock
+from simbench.bench.loop import Listener, for_the_controller
+from simbench.bench.realtime import pace as stages
+from simbench.bench.realtime.channel import Channel
+from simbench.bench.realtime.pace import Pace
+from simbench.bench.realtime.workers import FrameBuffer
+
+
+class Relay:
+    """Busy perception skips to the newest frame. A real one that it skips is still recorded."""
+
+    def __init__(
+        self,
+        name: str,
+        perception: Channel,
+        servo: Channel,
+        buffer: FrameBuffer,
+        wall: WallClock,
+        pace: Pace,
+        least_ms: float | None,
+    ) -> None:
+        self._name, self._perception, self._servo, self._buffer = name, perception, servo, buffer
+        self._wall, self._pace, self._least_ns = wall, pace, round(1e6 * (least_ms or 0))
+        self.listeners: list[Listener] = []
+        self.sent: deque[Any] = deque()  # estimates that the servo has yet to pass on
+        self._waiting: Any = None  # a real frame, or what renders a simulated one
+        self._busy_with: Any = None
+        self._answer: tuple[Any, float] | None = None
+        self._given_ns = 0
+
+    def offer(self, frame: Any | Callable[[], Any]) -> None:
+        self.skip()
+        self._waiting = frame
+
+    def skip(self) -> None:
+        if self._waiting is not None:
+            self._pace.skipped_frames += 1
+            for listener in () if callable(self._waiting) else self.listeners:
+                listener.scan_skipped(self._waiting)
+        self._waiting = None
+
+    def finish(self) -> None:
+        """Record the frames that perception will now never answer."""
+        self.skip()
+        self._waiting, self._busy_with = self._busy_with, None
+        self.skip()
+
+    def pump(self, heard_until_ns: int) -> None:
+        """A frame is scored against truth, which is known up to `heard_until_ns`."""
+        for answer in self._perception.receive():
+            if isinstance(answer, SimbenchError):
+                raise answer
+            self._answer = answer
+        if not self._perception.is_open:
+            raise PluginError(f"perception {self._name}: its process died.")
+        due = self._wall.now_ns >= self._given_ns + self._least_ns
+        if self._answer and due and heard_until_ns >= self._busy_with.arrival_ns:
+            (estimate, took_ms), frame, self._answer, self._busy_with = (
+                self._answer,
+                self._busy_with,
+                None,
+                None,
+            )
+            self.sent.append(for_the_controller(estimate))
+            self._servo.send((self.sent[-1], frame.capture_ns))
+            self._pace.add(stages.PERCEPTION, took_ms)
+            self._pace.frames += 1
+            for listener in self.listeners:
+                listener.scan_read(frame, estimate)
+        if self._busy_with is None and self._waiting is not None:
+            frame, self._waiting, start = self._waiting, None, time.perf_counter()
+            if callable(frame):
+                frame = frame()
+                self._pace.add(stages.RENDER, 1000 * (time.perf_counter() - start))
+            self._pace.add(stages.FRAME_IN, (frame.arrival_ns - frame.capture_ns) / 1e6)
+            self._busy_with, self._given_ns = frame, self._wall.now_ns
+            self._perception.send(self._buffer.put(frame))
+        self._servo.push()

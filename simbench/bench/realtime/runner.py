@@ -1,0 +1,191 @@
+"""Starts the processes of a real-time run, and draws its conclusions."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from simbench.api.errors import PluginError, SimbenchError
+from simbench.api.hardware import WallClock
+from simbench.api.tasks import Injection
+from simbench.bench import record
+from simbench.bench.clock import EventClock
+from simbench.bench.closed_loop import conclude
+from simbench.bench.interrupts import interrupts
+from simbench.bench.plan import Plan
+from simbench.bench.realtime.bench import Bench, Live
+from simbench.bench.realtime.channel import Channel, channel_pair, kill, spawn
+from simbench.bench.realtime.devices import FIRST_SAMPLE_S, Device, open_devices
+from simbench.bench.realtime.frames import Relay
+from simbench.bench.realtime.handheld_stand import HandheldStand
+from simbench.bench.realtime.mixes import kinds_of
+from simbench.bench.realtime.needle_stand import NeedleStand
+from simbench.bench.realtime.pace import Pace
+from simbench.bench.realtime.servo import ROLES, Ending, run_servo
+from simbench.bench.realtime.stand import Stand
+from simbench.bench.realtime.workers import FrameBuffer, run_controller, run_perception
+from simbench.bench.trial import OpenRecord, Trial
+
+_WARM_UP_S, _RATE_SAMPLE_S = 600.0, 0.5
+
+
+class RealTimeRun:
+    """`check_room` is told how many bytes of images come each second, before anything moves."""
+
+    def __init__(
+        self, show: Callable[[Live], None] | None, check_room: Callable[[float], None]
+    ) -> None:
+        self._show, self._check_room = show, check_room
+
+    def __call__(self, plan: Plan, open_record: OpenRecord) -> Trial:
+        self._plan, self._wall, self._trial = plan, WallClock(), Trial()
+        self._type: type[Stand] = NeedleStand if isinstance(plan.task, Injection) else HandheldStand
+        self._trial.unrepeatable.append("It ran in real time, so it will not repeat exactly.")
+        with contextlib.ExitStack() as closing:
+            self._start_processes(closing)
+            try:
+                stand = self._warm_up(closing)
+            except PluginError as failure:
+                self._trial.error = str(failure)
+                closing.enter_context(open_record(None))
+            else:
+                self._run(stand, closing.enter_context(open_record(stand.briefing)))
+        return self._trial
+
+    def _start_processes(self, closing: contextlib.ExitStack) -> None:
+        plan, kind, self._frames = self._plan, self._type.supervisor_type, FrameBuffer()
+        (self._perception, seer), (self._servo, mover), (asker, thinker) = (
+            channel_pair() for _ in range(3)
+        )
+        ends = {self._perception, seer, self._servo, mover, asker, thinker}
+
+        def start(work: Callable[[], None], *own: Channel) -> int:
+            pid = spawn(work, list(ends - set(own)))
+            closing.callback(os.waitpid, pid, 0)
+            return pid
+
+        pids = (
+            start(lambda: run_controller(plan.controller, kind.command_type, thinker), thinker),
+            start(
+                lambda: run_perception(plan.perception, kind.estimate_type, self._frames, seer),
+                seer,
+            ),
+        )
+        self._servo_pid = start(
+            lambda: run_servo(plan, self._type, mover, asker, pids), mover, asker
+        )
+        for end in (seer, mover, asker, thinker):
+            end.close()
+        # The servo is never killed from here: once its channel closes, it makes the tool safe.
+        for pid in pids:
+            closing.callback(kill, pid)
+        closing.callback(self._perception.close)
+        closing.callback(self._servo.close)
+
+    def _await(self, channel: Channel, who: str, timeout_s: float) -> Any:
+        deadline = time.monotonic() + timeout_s
+        while channel.is_open and time.monotonic() < deadline:
+            for message in channel.wait(0.005):
+                if isinstance(message, SimbenchError):
+                    raise message
+                return message
+            if self._imager is not None:
+                self._imager.measure()
+        if channel is self._servo:
+            kill(self._servo_pid)  # nothing has moved yet
+        raise PluginError(f"{who} died or hung before the run began.")
+
+    def _warm_up(self, closing: contextlib.ExitStack) -> Stand:
+        plan, role = self._plan, self._type.imager_role
+        self._imager: Device | None = None
+        first = self._await(self._servo, "a driver", 4 * FIRST_SAMPLE_S)
+        self._imager = open_devices(plan.rig, (role,), self._wall, closing).get(role)
+        if self._imager is not None:
+            first[role] = self._imager.first_sample()
+        stand = self._type(plan, first, EventClock(0))
+        frame = first.get(role) or stand.first_frame()
+        self._perception.send((stand.briefing, self._frames.put(frame)))
+        self._servo.send(stand.briefing)
+        self._check_room(self._image_bytes_per_s(frame))
+        self._await(self._servo, "the controller", _WARM_UP_S)
+        (self._budget_ms,) = self._await(self._perception, "perception", _WARM_UP_S)
+        return stand
+
+    def _image_bytes_per_s(self, frame: Any) -> float:
+        if self._imager is None:
+            return 0.0  # the rig's own settings say
+        size = frame.pixels.nbytes if hasattr(frame, "pixels") else 2 * frame.left.nbytes
+        deadline, count = time.monotonic() + _RATE_SAMPLE_S, 1
+        while time.monotonic() < deadline:
+            count += self._imager.measure() is not None
+            time.sleep(0.001)
+        return size * count / _RATE_SAMPLE_S
+
+    def _run(self, stand: Stand, writer: Any) -> None:
+        plan, trial, wall, pace = (
+            self._plan,
+            self._trial,
+            self._wall,
+            Pace(self._plan.rig.control_rate_hz),
+        )
+        relay = Relay(
+            plan.perception.name,
+            self._perception,
+            self._servo,
+            self._frames,
+            wall,
+            pace,
+            plan.run.latency.perception_ms,
+        )
+        bench = Bench(stand, self._servo, relay, self._imager, wall, pace)
+        bench.listeners = [stand.score, stand.recorder(writer)] if writer else [stand.score]
+        with interrupts(bench.fail):
+            wall.zero_ns = time.monotonic_ns()
+            self._servo.send((wall.zero_ns, self._budget_ms))
+            ending = bench.run(self._perception, self._show) or self._rescue(bench)
+            relay.finish()
+            if writer:
+                writer.json(record.TIMING, pace.spreads())
+            dropped = (
+                ending.dropped
+                + pace.skipped_frames
+                + (self._imager.call("dropped") or 0 if self._imager else 0)
+            )
+            trial.metrics = pace.metrics() | {
+                "limited_commands": ending.limited,
+                "dropped_samples": dropped,
+            }
+            conclude(trial, stand, bench.listeners, stand.clock.now_ns, ending.completed)
+        trial.wall_s, trial.overruled = ending.end_ns / 1e9, ending.overruled
+        trial.error = ending.error or bench.error or None
+        trial.doubts = pace.doubts(plan.rig.supervisor.missed_deadlines_pct) + stand.doubts(
+            trial.metrics
+        )
+        if "replayed" in kinds_of(plan.rig).values():
+            trial.open_loop = "No command can change a recording, so a replayed rig has no verdict."
+
+    def _rescue(self, bench: Bench) -> Ending:
+        """The servo's process is gone, so this one opens the robot and makes it safe."""
+        kill(self._servo_pid)
+        os.waitid(os.P_PID, self._servo_pid, os.WEXITED | os.WNOWAIT)  # until its ports are free
+        error, wall, rig = (
+            bench.error or "the servo's process died or hung.",
+            self._wall,
+            self._plan.rig,
+        )
+        try:
+            with contextlib.ExitStack() as closing:
+                devices = open_devices(rig, tuple(set(ROLES) - {"reference"}), wall, closing)
+                supervisor = self._type.supervise(rig, devices, None, wall, None)
+                while supervisor.observe(None) and not all(
+                    each.newest for each in devices.values()
+                ):
+                    next(each for each in devices.values() if not each.newest).first_sample()
+                supervisor.take_over(bench.estimate, error)
+                while not supervisor.settled:
+                    time.sleep(0.001)
+                    supervisor.observe(None)
+        except SimbenchError as failure:
+            error += f" The tool could not be made safe: {failure}"
+        return Ending(wall.now_ns, False, error, "", 0, 0)
