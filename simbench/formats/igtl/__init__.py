@@ -2,6 +2,7 @@
 
 from simbench.formats.igtl.decoder import MAX_IMAGE_BYTES, Counts, Decoder
 from simbench.formats.igtl.framing import encode
+from simbench.formats.igtl.hub import Hub, Peer
 from simbench.formats.igtl.image import ImageMessage
 from simbench.formats.igtl.link import PORT, Client, Link, Options, Server
 from simbench.formats.igtl.message import Message
@@ -22,10 +23,12 @@ __all__ = [
     "Client",
     "Counts",
     "Decoder",
+    "Hub",
     "ImageMessage",
     "Link",
     "Message",
     "Options",
+    "Peer",
     "PositionMessage",
     "SensorMessage",
     "Server",

@@ -16,7 +16,7 @@ from typing import Self
 from simbench.api.errors import InputError
 from simbench.formats.igtl.decoder import MAX_IMAGE_BYTES, Counts, Decoder
 from simbench.formats.igtl.framing import encode_parts
-from simbench.formats.igtl.message import Message
+from simbench.formats.igtl.message import Message, Part
 from simbench.formats.igtl.outbox import Outbox
 from simbench.formats.wire import LOOPBACK, Address, resolve, resolve_peer
 
@@ -36,6 +36,7 @@ class Options:
     queue_messages: int = 1000
     queue_bytes: int = 2**27
     dead_after_s: float = 5.0  # a peer that acknowledges nothing for this long is dropped
+    burst_bytes: int = 2**31  # written in one call, at most. `poll` writes the rest
 
 
 _DEFAULTS = Options()
@@ -48,6 +49,16 @@ def _tune(connection: socket.socket, dead_after_s: float) -> None:
     for name, value in (settings | {"TCP_USER_TIMEOUT": round(1000 * dead_after_s)}).items():
         if hasattr(socket, name):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def listen(bind_host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(resolve(bind_host, port))
+    except OSError as error:
+        reason = os.strerror(error.errno or 0)
+        raise InputError(f"cannot listen on TCP {bind_host}:{port}: {reason}.") from None
+    listener.setblocking(False)
+    return listener
 
 
 class Link(abc.ABC):
@@ -78,7 +89,10 @@ class Link(abc.ABC):
 
     def send(self, message: Message) -> bool:
         """Send or queue it, without waiting. With no connection it is dropped, giving False."""
-        parts = encode_parts(message, self._options.version)
+        return self.send_encoded(encode_parts(message, self._options.version))
+
+    def send_encoded(self, parts: list[Part]) -> bool:
+        """As `send`, for the pieces of one whole message."""
         with self._lock:
             if self._connection is None:
                 self.counts.unsent += 1
@@ -161,7 +175,7 @@ class Link(abc.ABC):
     def _write(self, connection: socket.socket) -> bool:
         alive = True
         try:
-            self._outbox.write(connection)
+            self._outbox.write(connection, self._options.burst_bytes)
         except OSError as error:
             # `poll` reads the peer's last words, and then finds the connection ended.
             alive, self.counts.last_problem = False, f"{error.strerror}."
@@ -241,14 +255,9 @@ class Server(Link):
         options: Options = _DEFAULTS,
     ) -> None:
         self._allowed = None if allowed_host is None else resolve_peer(allowed_host)[0]
-        try:
-            self._listener = socket.create_server(resolve(bind_host, port))
-        except OSError as error:
-            reason = os.strerror(error.errno or 0)
-            raise InputError(f"cannot listen on TCP {bind_host}:{port}: {reason}.") from None
+        self._listener = listen(bind_host, port)
         super().__init__(options)
         self.address: Address = self._listener.getsockname()
-        self._listener.setblocking(False)
         self._selector.register(self._listener, _READ)
 
     def close(self) -> None:

@@ -32,14 +32,14 @@ class Outbox:
             self._take()
             self._counts.unsent += 1
 
-    def write(self, connection: socket.socket) -> None:
-        """As much as the socket takes without waiting."""
-        while self:
+    def write(self, connection: socket.socket, most_bytes: int = 2**31) -> None:
+        """As much as the socket takes without waiting, up to `most_bytes`."""
+        while self and most_bytes > 0:
             # Taken off first, so that Ctrl-C during the call cannot send a command twice.
             begun, self._begun = self._begun, []
             parts = begun or self._take()
             try:
-                count = connection.sendmsg(parts[:_MOST_PARTS], (), _FLAGS)
+                count = connection.sendmsg(_before(parts[:_MOST_PARTS], most_bytes), (), _FLAGS)
             except OSError as error:
                 self._begun = begun
                 if not begun:
@@ -48,7 +48,7 @@ class Outbox:
                 if isinstance(error, BlockingIOError):
                     return
                 raise
-            self._begun = _after(parts, count)
+            self._begun, most_bytes = _after(parts, count), most_bytes - count
             self._counts.sent += not self._begun
 
     def discard(self) -> None:
@@ -60,6 +60,14 @@ class Outbox:
         parts = self._waiting.popleft()
         self._waiting_bytes -= sum(map(len, parts))
         return parts
+
+
+def _before(parts: list[Part], count: int) -> list[Part]:
+    for index, part in enumerate(parts):
+        if count < len(part):
+            return [*parts[:index], memoryview(part)[:count]]
+        count -= len(part)
+    return parts
 
 
 def _after(parts: list[Part], count: int) -> list[Part]:
