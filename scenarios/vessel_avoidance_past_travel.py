@@ -12,7 +12,8 @@ scenario = replace(
         Limit("past_travel_pct", at_least=5),
         Limit("warning_lead_ms", at_least=200),  # the surgeon's reaction time
         Limit("false_alarm_pct", at_most=10),
-        Limit("in_travel_penetration_median_um", at_most=100),
+        # The hand goes 0.8 mm into the clay and jerks by 0.5 mm, and the travel is 2 mm.
+        Limit("vessel_clearance_um", at_least=700),
         Limit("standoff_median_um", at_most=100),
         Limit("free_tracking_error_um", at_most=10),
     ],

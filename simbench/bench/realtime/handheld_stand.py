@@ -89,6 +89,7 @@ class HandheldStand(Stand):
 
     def first_frame(self) -> StereoPair:
         assert self._cameras is not None
+        self.advance_to(0)
         return self._cameras.render(self._cameras.moment(0, 0), 0, 0)
 
     def follow(self, observation: HandObservation) -> None:

@@ -16,6 +16,7 @@ from simbench.geometry.tubes import unit_rows
 from simbench.geometry.vectors import Array
 from simbench.perception.runtime import Device, load_network
 from simbench.perception.vessels import skin
+from simbench.perception.vessels.mask_memory import MaskMemory
 from simbench.perception.vessels.matching import WINDOW_PX
 from simbench.perception.vessels.motion import Drift
 from simbench.perception.vessels.surface_map import SurfaceMap
@@ -51,8 +52,7 @@ class FastVessels(VesselPipeline):
         self._forget()
 
     def _forget(self) -> None:
-        self._map, self._drift = SurfaceMap(self._size), Drift()
-        self._mask: Array | None = None
+        self._map, self._mask, self._drift = SurfaceMap(self._size), MaskMemory(), Drift()
 
     def warm_up(self, pair: StereoPair) -> None:
         for _ in range(2):
@@ -73,7 +73,12 @@ class FastVessels(VesselPipeline):
         if not len(fitted):
             return None
         tops = np.where(np.isfinite(patches["sigma_mm"]), patches["point_mm"][..., 2], np.nan)
-        tubes = fit_tubes(self._whole_mask(views[0]), tops, self._matrix, self._map.pixels[0, 0])
+        tubes = fit_tubes(
+            self._mask.update(views[0], self._map.shift_px[:2] / SHRINK),
+            tops,
+            self._matrix,
+            self._map.pixels[0, 0],
+        )
         if not len(tubes):
             return None
         balls = np.concatenate(
@@ -124,21 +129,3 @@ class FastVessels(VesselPipeline):
         share_out(lambda k: skin.fit_patches(patches, (k, _SHARES), np.empty((7, 8))), _SHARES)
         share_out(lambda k: skin.size_balls(patches, (k, _SHARES), window_mm), _SHARES)
         return patches
-
-    def _whole_mask(self, left: View) -> Array:
-        """The vessels under a tool are as they were last seen, moved with the rest."""
-        scores, shift = left.vessel, self._map.shift_px[:2] / SHRINK
-        hidden = cv2.dilate(left.tool, np.ones((5, 5), np.uint8)) > 0
-        if self._mask is not None:
-            scores = np.where(hidden, _moved(self._mask, shift), scores)
-            self._mask = np.where(
-                _moved(hidden.astype(np.float32), -shift) > 0, self._mask, _moved(scores, -shift)
-            )
-        else:
-            self._mask = _moved(scores, -shift)
-        return scores > 0
-
-
-def _moved(image: Array, by_px: Array) -> Array:
-    shift = np.column_stack([np.eye(2), by_px])
-    return cv2.warpAffine(image, shift, image.shape[::-1], borderMode=cv2.BORDER_REPLICATE)

@@ -1,6 +1,7 @@
 """The vessels' surface as a grid of disparities that rides with them, fused over frames."""
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,7 +15,8 @@ from simbench.perception.vessels.views import SHRINK, View
 
 _SHARES = 2
 _BLURRED_BELOW, _MOST_SKIPS = 0.75, 10  # of the usual sharpness; and then it is the new usual
-_LEAST_GAIN, _MOST_MISSES, _FEWEST_CELLS = 0.1, 4, 20
+_LEAST_GAIN, _FEWEST_CELLS = 0.1, 20
+_GONE_FRAMES, _SHADOW_FRAMES = 4, 50
 _FRAMES_PER_SEARCH = 4
 
 
@@ -47,8 +49,9 @@ class SurfaceMap:
     def pixels(self) -> Array:
         return self._home + self.shift_px[:2]
 
-    def _at_cells(self, image: Array, shrink: int = 1) -> Array:
+    def _at_cells(self, image: Array, shrink: int = 1, disparity: Any = 0) -> Array:
         pixels = ((self.pixels + 0.5) / shrink - 0.5).astype(np.float32)
+        pixels[..., 0] -= disparity / shrink
         return cv2.remap(image, pixels, None, cv2.INTER_NEAREST)
 
     def update(self, left: View, right: View) -> bool:
@@ -78,7 +81,7 @@ class SurfaceMap:
                 self.shift_px[:2].copy(),
             )
         self._skips = 0
-        self._fuse(fresh, left)
+        self._fuse(fresh, left, right)
         matching.set_slopes(self.cells, spare)
         return True
 
@@ -108,7 +111,7 @@ class SurfaceMap:
         self.shift_px[2] = np.median(new["disparity"] - old["disparity"])
         return bool(np.median(new["sharpness"] / old["sharpness"]) > _BLURRED_BELOW)
 
-    def _fuse(self, fresh: Array, left: View) -> None:
+    def _fuse(self, fresh: Array, left: View, right: View) -> None:
         cells, matched = self.cells, fresh["variance"] < math.inf
         new, old = fresh[matched], cells[matched]
         surprise = new["disparity"] - self.shift_px[2] - old["disparity"]
@@ -120,9 +123,11 @@ class SurfaceMap:
         old["sharpness"] += np.maximum(gain, 0.2) * (new["sharpness"] - old["sharpness"])
         old["variance"] = gain * new["variance"]
         cells[matched] = old
-        in_view = self._at_cells(left.usable) > 0
-        gone = self._at_cells(left.vessel, SHRINK) < 0
-        self._misses = np.where(
-            matched, 0, self._misses + (in_view | gone & ~(self._at_cells(left.tool, SHRINK) > -2))
+        disparity = cells["disparity"] + self.shift_px[2]
+        hidden = self._at_cells(left.near_tool, SHRINK) | self._at_cells(
+            right.near_tool, SHRINK, disparity
         )
-        cells["variance"][self._misses > _MOST_MISSES] = math.inf
+        self._misses = np.where(matched, 0, self._misses + (hidden == 0))
+        # Clay that is still there but no longer matches is most likely in a shadow.
+        patience = np.where(self._at_cells(left.vessel, SHRINK) > 0, _SHADOW_FRAMES, _GONE_FRAMES)
+        cells["variance"][self._misses > patience] = math.inf

@@ -23,7 +23,7 @@ class View(NamedTuple):
 
     seen: Array  # the network's score for vessel that no tool hides, at its own size
     vessel: Array  # its score for vessel, hidden or not
-    tool: Array
+    near_tool: Array  # uint8: where the vessel's score cannot be trusted
     usable: Array  # uint8: clay that is clear of outlines and tools
     grain: Array  # float32, the logarithm of the clay's colourfulness
 
@@ -87,7 +87,8 @@ class Viewer:
         _colourfulness(image.ravel(), grain.ravel())
         cv2.GaussianBlur(grain, (3, 3), 0.9, grain)
         grain = cv2.remap(grain, self._map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return View(seen, vessel, tool, usable & self._in_view, grain)
+        near_tool = cv2.dilate((tool > -1).view(np.uint8), np.ones((11, 11), np.uint8))
+        return View(seen, vessel, near_tool, usable & self._in_view, grain)
 
 
 @kernel
