@@ -37,7 +37,8 @@ def _name(most_bytes: int) -> AfterValidator:
     return AfterValidator(check)
 
 
-_Device, _Arm = Annotated[str, _name(20)], Annotated[str, _name(20 - len("/measured_cp"))]
+_Device = Annotated[str, _name(20)]
+_Arm = Annotated[str, _name(20 - len("/measured_cp"))]
 
 
 class _PoseSettings(LinkSettings, MountSettings):

@@ -41,6 +41,7 @@ class Findings:
     laser: int = 0
     dropped: int = 0
     doubts: list[str] = dataclasses.field(default_factory=list)
+    lateness: list[str] = dataclasses.field(default_factory=list)  # how time was not kept
     unrepeatable: list[str] = dataclasses.field(default_factory=list)
     metrics: dict[str, float | None] = dataclasses.field(default_factory=dict)
 

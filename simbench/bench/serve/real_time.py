@@ -96,7 +96,7 @@ class RealTime:
         findings.dropped += frames.skipped
         spoiled = frames.skipped + self._late_frames
         if 100 * spoiled > MOST_LATE_FRAMES_PCT * frames.due:
-            findings.doubts.append(
+            findings.lateness.append(
                 f"The server did not keep time: {spoiled} of {frames.due} frames were skipped, or "
                 f"over {LATE_FRAME_MS:g} ms late. Use a quieter machine, or --lockstep."
             )

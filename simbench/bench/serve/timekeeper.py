@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simbench.bench.histogram import Histogram
+from simbench.bench.realtime.channel import STOP_SIGNALS, hurry
 from simbench.bench.serve.channel import Channel
 from simbench.bench.serve.plant import Order, Plant
 from simbench.bench.serve.ports import Findings, Ports
@@ -15,6 +16,7 @@ from simbench.formats.igtl import notes, samples
 
 LISTENER_WAIT_S = 3.0
 MOST_MISSED_PCT, LONGEST_STALL_MS = 1.0, 50.0
+_PRIORITY = 12  # above a client of ours on the same machine: a real device would not wait for it
 _REPORT_NS, _HELD_FRAME_NS, _HELD_BACKLOG = 2_000_000, 200_000_000, 64
 
 
@@ -42,9 +44,10 @@ class Timekeeper:
         self._jitter_us, self._late_us, self._missed = Histogram(), Histogram(), 0
 
     def run(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)  # the scorer hears them, and ends us in order
         gc.freeze()  # a full collection would take tens of periods
+        hurry(_PRIORITY)
         plant, ports = self._plant, self._ports
         plant.stop_scoring()
         plant.on_frame = lambda fetch: None
@@ -157,7 +160,7 @@ class Timekeeper:
         }
         stall_ms = self._late_us.most / 1000
         if missed_pct > MOST_MISSED_PCT or stall_ms > LONGEST_STALL_MS:
-            findings.doubts.append(
+            findings.lateness.append(
                 f"The server did not keep time: {missed_pct:.3g}% of its readings were a period "
                 f"late, the worst by {stall_ms:.3g} ms. Use a quieter machine, or --lockstep."
             )

@@ -69,7 +69,11 @@ def _weigh(trial: Trial, plant: Plant, findings: Findings, options: ServeOptions
     trial.overruled = plant.supervisor.overruled
     if findings.laser:
         trial.overruled = f"It held back {findings.laser} commands that would have fired the laser."
-    trial.doubts, trial.unrepeatable = findings.doubts, findings.unrepeatable
+    trial.doubts, trial.unrepeatable = findings.doubts + findings.lateness, findings.unrepeatable
+    if findings.lateness:  # a failure's reasons leave doubts out, and this may be its cause
+        trial.unrepeatable.append(
+            "The server did not keep time, which can also fail a good client."
+        )
     if not plant.commanded:
         trial.doubts.append("No client commanded the tool.")
     elif plant.silent_ns > GONE_NS:
