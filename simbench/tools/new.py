@@ -19,6 +19,11 @@ def new(kind: str, name: str | Path) -> tuple[Path, str]:
             "subretinal-injection --controller {}:MyController",
         ),
         "pipeline": (_TEMPLATES / "pipeline.py", "subretinal-injection --perception {}:MyPipeline"),
+        "fixture": (_TEMPLATES / "fixture.py", "vessel-avoidance --controller {}:MyFixture"),
+        "driver": (
+            _TEMPLATES / "driver.py",
+            "subretinal-injection --controller none --set rig.robot.driver={}",
+        ),
     }
     kind = "pipeline" if kind == "perception" else kind
     if kind not in starts:
