@@ -33,6 +33,8 @@ _HOMES = {
     "control.sequence": ("InjectionSequence",),
     "formats.oct_files": ("read_oct",),
     "tools.clay": ("export_phantom",),
+    "tools.check_rig": ("DriverFault", "check_driver", "check_rig"),
+    "tools.records": ("read_briefing", "read_samples"),
     "tools.dataset": ("dataset",),
     "tools.evaluate": ("evaluate",),
     "tools.measure": ("measure",),
@@ -42,6 +44,7 @@ _HOMES = {
     "tools.render": ("render_phantom",),
     "tools.replay": ("replay",),
     "tools.run": ("run",),
+    "tools.score": ("label", "score"),
     "tools.segment": ("segment", "segment_array"),
     "tools.train": ("train_network",),
 }
@@ -107,14 +110,17 @@ if TYPE_CHECKING:
         check_calibration,
         convert_calibration,
     )
+    from simbench.tools.check_rig import DriverFault, check_driver, check_rig
     from simbench.tools.clay import export_phantom
     from simbench.tools.dataset import dataset
     from simbench.tools.evaluate import evaluate
     from simbench.tools.measure import measure
     from simbench.tools.new import new
+    from simbench.tools.records import read_briefing, read_samples
     from simbench.tools.render import render_phantom
     from simbench.tools.replay import replay
     from simbench.tools.run import run
+    from simbench.tools.score import label, score
     from simbench.tools.segment import segment, segment_array
     from simbench.tools.train import train_network
 

@@ -1,4 +1,5 @@
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -80,6 +81,30 @@ def inject():
 def recorded_run(inject, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
     return inject(out=folder, seed=1), folder
+
+
+@pytest.fixture(scope="session")
+def avoid():
+    """Run one press of the hand on a vessel, with what-if latencies."""
+
+    def run(scenario="vessel-avoidance", settings=None, **options):
+        what_if = {"latency.perception_ms": 50, "latency.controller_ms": 0.2, "duration_s": 9}
+        return simbench.run(scenario, settings=what_if | (settings or {}), **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def avoided(avoid, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("vessels")
+    return avoid(out=folder, seed=1), folder
+
+
+@pytest.fixture
+def free_udp_port():
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 @pytest.fixture

@@ -111,8 +111,8 @@ class Driver(ABC):
 class OctDevice(Driver):
     class Settings(Driver.Settings):
         pattern: Pattern = Field(description="that it starts with")
-        width_mm: float = between(0.2, 20, about="of each B-scan")
-        breadth_mm: float = between(0.01, 20, 0.12, "from the first B-scan to the last")
+        width_mm: float = between(0.2, 10, about="of each B-scan")
+        breadth_mm: float = between(0.01, 10, 0.12, "from the first B-scan to the last")
         centre_x_mm: float = between(-5, 5, 0.0)
         centre_y_mm: float = between(-5, 5, 0.0)
         angle_deg: float = between(-360, 360, 0.0)
@@ -141,6 +141,9 @@ class RobotDevice(Driver):
 
     @abstractmethod
     def servo_cp(self, position_mm: Array) -> None: ...
+
+    def report_done(self) -> None:
+        """The controller has said `done`."""
 
 
 class InjectorDevice(Driver):

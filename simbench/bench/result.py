@@ -10,6 +10,7 @@ from simbench.bench.metrics import CLEAR_OF_RETINA_UM
 from simbench.bench.scenario import Limit, Scenario
 
 FORMAT = 1
+NO_REFERENCE = "The rig has no reference, so nothing says where the tip really went."
 Verdict = Literal["pass", "fail", "error", "inconclusive"]
 _EXIT_STATUS = {"pass": 0, "fail": 1, "error": 3, "inconclusive": 4}
 
@@ -93,7 +94,7 @@ def judge(
         failures.insert(0, why)
     if failures:
         return "fail", checks, failures + missing
-    return ("inconclusive" if missing or doubts else "pass"), checks, missing + doubts
+    return ("inconclusive" if missing or doubts else "pass"), checks, doubts + missing
 
 
 def _stop_limits(scenario: Scenario, metrics: Mapping[str, float | None]) -> list[Limit] | None:

@@ -9,9 +9,9 @@ from simbench.cli import options
 def bench(
     only: Annotated[
         list[str] | None,
-        Option(metavar="PART", help="speed, real, cubes, layers or episodes. Repeatable."),
+        Option(metavar="PART", help="A name from docs/results.md. Repeatable."),
     ] = None,
-    seeds: Annotated[int, Option(help="For each phantom, in episodes and cubes.")] = 100,
+    seeds: Annotated[int, Option(help="For each eye; vessels takes a quarter.")] = 100,
     data: Annotated[
         Path | None, Option(metavar="DIR", envvar="SIMBENCH_DATA", help="The real scans.")
     ] = None,

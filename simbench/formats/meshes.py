@@ -47,13 +47,17 @@ def read_mesh(path: Path) -> Mesh:
 
 
 def zero_surface(distances_mm: Array, origin_mm: Array, cell_mm: float) -> Mesh:
-    """The closed surface where a grid (z, y, x) of signed distances passes through zero."""
+    """The largest closed surface where a grid (z, y, x) of signed distances passes through zero."""
     with _open3d() as open3d:
         # A value of exactly zero would put two vertices in one place.
         volume = np.where(abs(distances_mm) < 1e-3, 1e-3, distances_mm).astype(np.float32)
         found = open3d.t.geometry.TriangleMesh.create_isosurfaces(open3d.core.Tensor(volume))
-        vertices = origin_mm + cell_mm * found.vertex.positions.numpy().astype(float)
-        faces = found.triangle.indices.numpy().astype(np.int32)
+        mesh = found.to_legacy()
+        pieces, sizes, _ = mesh.cluster_connected_triangles()
+        mesh.remove_triangles_by_mask(np.asarray(pieces) != np.argmax(sizes))
+        mesh.remove_unreferenced_vertices()
+        vertices = origin_mm + cell_mm * np.asarray(mesh.vertices)
+        faces = np.array(mesh.triangles, np.int32)
     return Mesh(vertices, faces if np.linalg.det(vertices[faces]).sum() > 0 else faces[:, ::-1])
 
 

@@ -9,7 +9,17 @@ from pathlib import Path
 from simbench.api.errors import InputError, unknown_name
 from simbench.bench.result import versions
 from simbench.geometry.threads import thread_count
-from simbench.tools.benchmarks import cubes, episodes, layers, real, speed
+from simbench.tools.benchmarks import (
+    calibration,
+    cubes,
+    episodes,
+    layers,
+    real,
+    real_time,
+    speed,
+    vessels,
+    wire,
+)
 from simbench.tools.benchmarks.figure import Figure, Progress
 from simbench.tools.folders import claim_folder
 
@@ -30,6 +40,11 @@ def benchmark(
         "cubes": lambda: cubes.measure(2 * seeds, progress),
         "layers": lambda: layers.measure(progress),
         "episodes": lambda: episodes.measure(seeds, progress),
+        "vessel-speed": lambda: vessels.measure_speed(progress),
+        "vessels": lambda: vessels.measure(-(-seeds // 4), Path(data) if data else None, progress),
+        "calibration": lambda: calibration.measure(Path(data) if data else None),
+        "wire": lambda: wire.measure(progress),
+        "real-time": lambda: real_time.measure(progress),
     }
     for name in only or ():
         if name not in parts:

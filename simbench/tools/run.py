@@ -1,9 +1,7 @@
 """`simbench run`"""
 
 import contextlib
-import dataclasses
 import itertools
-import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -18,8 +16,7 @@ from simbench.bench.record import FILE_NAME
 from simbench.bench.result import Result
 from simbench.bench.runner import run_plan
 from simbench.bench.scenario import Scenario
-from simbench.report.html import write_html
-from simbench.report.junit import write_junit
+from simbench.report.files import write_verdict
 from simbench.tools.folders import claim_folder
 
 _RECORDS = ("standard", "full")
@@ -112,12 +109,8 @@ def _run_real(
 
 
 def write_outputs(result: Result, plan: Plan, folder: Path, allow_unqualified: bool) -> None:
-    text = json.dumps(dataclasses.asdict(result), indent=2, allow_nan=False)
-    (folder / "result.json").write_text(text + "\n", encoding="utf-8")
-    write_junit(result, folder / "junit.xml", allow_unqualified)
-    write_html(
-        result, folder / FILE_NAME, folder / "report.html", plan.about, METRICS[type(plan.task)]
-    )
+    meanings = METRICS[type(plan.task)]
+    write_verdict(result, folder / FILE_NAME, folder, plan.about, meanings, allow_unqualified)
 
 
 @contextlib.contextmanager

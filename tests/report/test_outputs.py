@@ -50,6 +50,25 @@ def test_the_slider_moves_the_scan_and_the_plots_together(open_page, recorded_ru
     assert views[0][0] != views[1][0]
     assert "approach" in views[0][1] and "inject" in views[1][1]
     assert page.locator("#closeup .point").count() > 50
+    assert page.evaluate("document.querySelector('#above img').naturalWidth") == 384
+    assert problems == []
+
+
+def test_the_vessel_report_has_both_views_the_distances_and_the_paths(open_page, avoided):
+    page, problems = open_page(avoided[1] / "report.html")
+    pictures = set()
+    for frame in ("1", "6"):
+        page.fill("#time", frame)
+        for view in ("left", "right"):
+            pictures.add(
+                page.evaluate(f"document.getElementById('{view}').layout.images[0].source")
+            )
+            assert page.locator(f"#{view} .point").count() > 100
+    assert len(pictures) == 4
+    without, held = page.evaluate("document.getElementById('plots').data.slice(0, 2).map(t => t.y)")
+    assert min(filter(None, without)) < 1.8 and min(held) > 2
+    traces = page.evaluate("document.getElementById('paths').data.map(t => [t.type, t.x.length])")
+    assert [kind for kind, count in traces if count > 300] == ["mesh3d", "scatter3d", "scatter3d"]
     assert problems == []
 
 

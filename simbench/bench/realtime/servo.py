@@ -35,7 +35,7 @@ class Ending(NamedTuple):
 def run_servo(
     plan: Plan, stand: type[Stand], bench: Channel, controller: Channel, pids: tuple[int, int]
 ) -> None:
-    """`pids` are the controller's and perception's, which must not outlive the run."""
+    """`pids` are the controller's and perception's, which must not outlive the bench."""
     clock = WallClock()
     try:
         with contextlib.ExitStack() as closing:
@@ -56,9 +56,11 @@ def run_servo(
     except SimbenchError as error:
         bench.send(error)
     finally:
+        bench.drain(30.0)
+        while bench.is_open:
+            bench.wait()
         for pid in pids:
             kill(pid)
-        bench.drain(30.0)
 
 
 def _await(channel: Channel, devices: dict[str, Device]) -> list[Any]:
@@ -119,9 +121,9 @@ class Servo:
         except Exception as error:
             self._fail(f"the servo failed: {type(error).__name__}: {error}")
         kill(controller_pid)
-        # Whatever ended the run, the tool is left safe. A controller that is done has seen to that.
-        if not self._completed or "micron" in self._devices:
-            supervisor.make_safe()
+        supervisor.stop(self._error or "The run is over.")
+        if not (supervisor.settled or supervisor.overruled or self._error):
+            supervisor.overruled = "The run ended with the needle at the retina."
         coast_ns = 0 if "micron" in self._devices else COAST_NS
         until_ns = clock.now_ns + coast_ns
         while not supervisor.settled or clock.now_ns < until_ns:
@@ -196,6 +198,8 @@ class Servo:
             if command is not None:
                 self._supervisor.apply(command)
                 self._completed = command.done and not self._supervisor.stopped
+                if self._completed:
+                    self._mover.call("report_done")
                 self._alarm = getattr(command, "alarm", "")
             now_ns, asked, self._asked = self._clock.now_ns, self._asked, None
             self._events.append(("step", now_ns, asked, *reply))
@@ -227,8 +231,7 @@ class Servo:
                 self._fail(device.failure)
         if not self._supervisor.stopped and (now_ns >= self._end_ns or self._mover.driver.ended):
             self._completed = "micron" in self._devices
-            if not self._completed:
-                self._supervisor.stop("The run's time was up.")
+            self._supervisor.stop("The run is over.")
         self._controller.push()
         if (
             "micron" in self._devices

@@ -9,6 +9,7 @@ from simbench.api.errors import InputError
 from simbench.api.hardware import ToolPose, WallClock
 from simbench.bench.clock import EventClock
 from simbench.bench.plan import Plan
+from simbench.bench.result import NO_REFERENCE
 from simbench.bench.session import Score, Scored
 from simbench.bench.supervisor.base import Supervisor
 
@@ -76,7 +77,7 @@ class Stand(Scored):
 
     def doubts(self, metrics: dict[str, Any]) -> list[str]:
         if isinstance(self.score, NoTruth):
-            return ["The rig has no reference, so nothing says where the tip really went."]
+            return [NO_REFERENCE]
         self.saw_the_tool()
         found = []
         if self._longest_gap_ns > _LONGEST_GAP_NS:

@@ -68,7 +68,7 @@ class Supervisor(ABC):
         if not self.stopped:
             self.stopped = reason
             self.make_safe()
-            self.on_event(f"Stopped: {reason}")
+            self.on_event(reason)
 
     def take_over(self, estimate: Any, reason: str) -> None:
         """Make safe a tool that another supervisor was driving, whose last estimate this was."""

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from pydantic import Field
 
@@ -17,13 +16,21 @@ from simbench.geometry.vectors import Array
 from simbench.perception.runtime import Device, load_network
 from simbench.perception.vessels import skin
 from simbench.perception.vessels.mask_memory import MaskMemory
-from simbench.perception.vessels.matching import WINDOW_PX
+from simbench.perception.vessels.matching import CELL_PX, WINDOW_PX
 from simbench.perception.vessels.motion import Drift
 from simbench.perception.vessels.surface_map import SurfaceMap
 from simbench.perception.vessels.tubes import fit_tubes, hidden_balls
-from simbench.perception.vessels.views import SHRINK, View, Viewer, check_network, working_cameras
+from simbench.perception.vessels.views import (
+    SHRINK,
+    View,
+    Viewer,
+    check_network,
+    where_positive,
+    working_cameras,
+)
 
 _SHARES = 2
+_LEAST_MATCHED, _LEAST_BULGE_PER_MM = 0.4, 0.2
 
 
 class FastVessels(VesselPipeline):
@@ -70,38 +77,27 @@ class FastVessels(VesselPipeline):
             return None
         patches = self._patches()
         fitted = patches[np.isfinite(patches["sigma_mm"])]
-        if not len(fitted):
+        # A wrong calibration leaves a few chance matches. Swapped cameras make vessels troughs.
+        in_view = np.count_nonzero(views[0].usable) / CELL_PX**2
+        too_few = len(fitted) <= _LEAST_MATCHED * in_view
+        if too_few or np.median(fitted["bulge_per_mm"]) < _LEAST_BULGE_PER_MM:
             return None
+        shift, frame = self._map.shift_px, self._tracker_from_camera
         tops = np.where(np.isfinite(patches["sigma_mm"]), patches["point_mm"][..., 2], np.nan)
-        tubes = fit_tubes(
-            self._mask.update(views[0], self._map.shift_px[:2] / SHRINK),
-            tops,
-            self._matrix,
-            self._map.pixels[0, 0],
-        )
+        mask = self._mask.update(views[0], shift[:2] / SHRINK)
+        tubes = fit_tubes(mask, tops, self._matrix, self._map.pixels[0, 0])
         if not len(tubes):
             return None
-        balls = np.concatenate(
-            [
-                fitted["ball"],
-                hidden_balls(tubes, fitted["point_mm"]),
-            ]
-        )
-        shift = self._map.shift_px
-        self._drift.update(
-            self._points_mm(self._matrix[:2, 2] + shift[:2], shift[2]), pair.capture_ns / 1e9
-        )
-        frame, seen = (
-            self._tracker_from_camera,
-            cv2.convertScaleAbs(views[0].seen.clip(-8, 8), alpha=15, beta=128),
-        )
+        balls = np.concatenate([fitted["ball"], hidden_balls(tubes, fitted["point_mm"])])
+        middle_mm = self._points_mm(self._matrix[:2, 2] + shift[:2], shift[2])
+        self._drift.update(middle_mm, pair.capture_ns / 1e9)
         return VesselEstimate(
             pair.capture_ns,
             Tubes(frame.point(tubes[:, :3]), tubes[:, 3], tubes[:, 4], frame.vector(tubes[:, 5:])),
             Balls(frame.point(balls[:, :3]), balls[:, 3], balls[:, 4]),
             frame.vector(self._drift.velocity_mm_s),
             self._drift.sigma_mm,
-            cv2.resize(seen, pair.left.shape[1::-1]) > 128,
+            where_positive(views[0].seen, pair.left.shape[:2]),
         )
 
     def _points_mm(self, pixels: Array, disparities: Array) -> Array:

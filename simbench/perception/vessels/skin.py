@@ -20,6 +20,7 @@ PATCH = np.dtype(
         ("variance", "f8"),  # of its depth
         ("normal", "f8", 3),
         ("point_mm", "f8", 3),  # on the fitted surface
+        ("bulge_per_mm", "f8"),  # the sum of its curvatures, positive on a convex surface
         ("sigma_mm", "f8"),  # along the normal; NaN where there is no fit
         ("ball", "f8", 5),  # centre, radius and sigma
     ]
@@ -81,6 +82,7 @@ def _fit(patches: Array, row: int, column: int, system: Array) -> None:
     _solve(system)
     for term in range(_TERMS):
         squares -= system[_TERMS, term] * system[term, _TERMS]
+    own.bulge_per_mm = -2 * (system[3, _TERMS] + system[5, _TERMS])
     misfit = max(squares, 0.0) / (count - 4)
     store(own.point_mm, add(centre, normal, system[0, _TERMS]))
     store(own.normal, unit(add(add(normal, first, -system[1, _TERMS]), second, -system[2, _TERMS])))

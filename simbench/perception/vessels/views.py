@@ -35,6 +35,12 @@ def network_input(image: Array, columns: int = NETWORK_COLUMNS) -> Array:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA).transpose(2, 0, 1)
 
 
+def where_positive(scores: Array, shape: tuple[int, ...]) -> Array:
+    """Enlarged as bytes, which is several times faster than as floats."""
+    levels = cv2.convertScaleAbs(scores.clip(-8, 8), alpha=15, beta=127.5)
+    return cv2.resize(levels, shape[::-1]) > 127
+
+
 def check_network(network: Network) -> Network:
     if network.inputs != 3 or network.outputs != 2 or not network.per_pixel:
         raise InputError(f"{network.path}: must take RGB, and give two scores for each pixel.")
@@ -81,8 +87,7 @@ class Viewer:
         )
         # A tool that is out of focus veils more than it hides.
         clear = np.minimum(vessel - 1.5, -2 - cv2.dilate(tool, np.ones((5, 5), np.uint8)))
-        levels = cv2.convertScaleAbs(clear.clip(-8, 8), alpha=15, beta=128)
-        usable = cv2.threshold(cv2.resize(levels, self._in_view.shape[::-1]), 128, 1, 0)[1]
+        usable = where_positive(clear, self._in_view.shape).view(np.uint8)
         grain = np.empty(image.shape[:2], _F)
         _colourfulness(image.ravel(), grain.ravel())
         cv2.GaussianBlur(grain, (3, 3), 0.9, grain)

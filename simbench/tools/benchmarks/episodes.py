@@ -2,8 +2,10 @@
 
 import multiprocessing
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -16,13 +18,11 @@ from simbench.tools.benchmarks.figure import Figure, Progress
 FIRST_SEED = 100_000  # tuning uses seeds under 1,000
 _PHANTOMS = ("porcine-retina", "human-macula")
 _OURS, _BASELINES = "predictive", ("virtual-layer", "constant-speed")
+Job = tuple[str, str, dict[str, Any]]  # its group, its scenario, and the options of `run`
 
 
-def _episode(job: tuple[str, str, int]) -> Result:
-    controller, phantom, seed = job
-    return run_plan(
-        make_plan("subretinal-injection", seed=seed, phantom=phantom, controller=controller)
-    )
+def _episode(job: Job) -> Result:
+    return run_plan(make_plan(job[1], **job[2]))
 
 
 def _use_one_thread() -> None:
@@ -32,14 +32,24 @@ def _use_one_thread() -> None:
     numba.config.reload_config()
 
 
-def measure(seeds: int, progress: Progress) -> Iterator[Figure]:
-    runs: dict[str, list[Result]] = {name: [] for name in (_OURS, *_BASELINES)}
-    jobs = [(name, eye, FIRST_SEED + k) for name in runs for eye in _PHANTOMS for k in range(seeds)]
+def run_all(jobs: list[Job], progress: Progress) -> dict[str, list[Result]]:
+    runs: dict[str, list[Result]] = defaultdict(list)
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(thread_count(), context, _use_one_thread) as pool:
         for done, (job, result) in enumerate(zip(jobs, pool.map(_episode, jobs), strict=True)):
             runs[job[0]].append(result)
             progress("episodes", done + 1, len(jobs))
+    return runs
+
+
+def measure(seeds: int, progress: Progress) -> Iterator[Figure]:
+    jobs: list[Job] = [
+        (name, "subretinal-injection", {"controller": name, "phantom": eye, "seed": FIRST_SEED + k})
+        for name in (_OURS, *_BASELINES)
+        for eye in _PHANTOMS
+        for k in range(seeds)
+    ]
+    runs = run_all(jobs, progress)
 
     def values(controller: str, metric: str) -> np.ndarray:
         return np.array([run.metrics[metric] for run in runs[controller]], float)

@@ -50,4 +50,4 @@ def tip_figures_um(trace_path: Path) -> dict[str, tuple[float, float]]:
         return band_rms_um(tip_mm[kept], rate_hz, (6, 14)), float(off_um)
 
     both = figures(trace.tip_mm, trace.goal_mm, _TRACE_HZ), figures(tips, goals, 1 / STEP_S)
-    return dict(zip(("tremor", "to_goal"), zip(*both, strict=True), strict=True))
+    return dict(zip(("tip tremor at 6-14 Hz", "tip to goal"), zip(*both, strict=True), strict=True))

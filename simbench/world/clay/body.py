@@ -7,12 +7,12 @@ import numpy as np
 from simbench.geometry.compiled import kernel
 from simbench.geometry.mesh import Mesh, MeshTree, build_tree, refit, vertex_normals
 from simbench.geometry.transforms import random_direction
-from simbench.geometry.vectors import Array, Triple, add, length, row_of
+from simbench.geometry.vectors import Array, Triple, across, add, dot, length, row_of, store
 from simbench.world.clay.background import Picture
 from simbench.world.clay.phantom import ClayPhantom
 from simbench.world.clay.shapes import Shape
 
-_DENT_RADIUS_MM = 0.6
+_DENT_REACH_MM, _DENT_FLOOR_MM, _DENT_WALL_MM = 0.8, 0.2, 0.3
 
 
 class ClayBody:
@@ -40,18 +40,24 @@ class ClayBody:
         pulse = np.sin(beat + 0.5 * np.cos(beat)) / 2  # it rises faster than it falls
         return sways @ self._headings * motion.drift_um / 1000, pulse * motion.pulsation_um / 1000
 
-    def dent(self, tree: MeshTree, surface_mm: Triple, tip_mm: Triple) -> None:
-        """Carry the clay around a point of the surface to the tip that has passed through it."""
-        _drag(tree.vertices_mm, surface_mm, add(tip_mm, surface_mm, -1.0))
-        refit(tree)
-        self.mesh.vertices_mm[:] = tree.vertices_mm
-        self.dents += 1
+    def dent(self, tree: MeshTree, tip_mm: Triple) -> None:
+        """Press the clay in around a tip that has passed through its surface."""
+        if _press(tree.vertices_mm, self.normals, tip_mm):
+            refit(tree)
+            self.mesh.vertices_mm[:] = tree.vertices_mm
+            self.dents += 1
 
 
 @kernel
-def _drag(vertices: Array, centre: Triple, by: Triple) -> None:
+def _press(vertices: Array, normals: Array, tip: Triple) -> bool:
+    """Each vertex sinks along its resting normal into a bowl, whose floor is at the tip."""
+    pressed = False
     for index in range(len(vertices)):
-        near = length(add(row_of(vertices, index), centre, -1.0)) / _DENT_RADIUS_MM
-        if near < 1:
-            for axis in range(3):
-                vertices[index, axis] += by[axis] * (1 - near * near) ** 2
+        offset, normal = add(row_of(vertices, index), tip, -1.0), row_of(normals, index)
+        if dot(offset, offset) < _DENT_REACH_MM**2:
+            aside = max(length(across(offset, normal)) - _DENT_FLOOR_MM, 0.0)
+            above = dot(offset, normal) - aside**2 / _DENT_WALL_MM
+            if above > 0.005:
+                store(vertices[index], add(row_of(vertices, index), normal, -above))
+                pressed = True
+    return pressed

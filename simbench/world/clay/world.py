@@ -58,7 +58,7 @@ class ClayWorld:
         done = 0
         while (done := _measure(self.tree, self.zone, steps, done, self._work)) < len(steps):
             tip = tuple((steps["tip_mm"][done] - steps["shift_mm"][done]).tolist())
-            self.body.dent(self.tree, nearest_on_mesh(self.tree, tip)[1], tip)
+            self.body.dent(self.tree, tip)
             done += 1
         self.past[ticks % HISTORY_STEPS], self.last_gap_mm = steps, float(steps["tip_gap_mm"][-1])
         for observe in self.observers:

@@ -1,0 +1,342 @@
+"""Rigs with drivers, against the wall clock. Timeouts are long, so that load changes no outcome."""
+
+import dataclasses
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import simbench
+from simbench import (
+    Command,
+    Controller,
+    Estimate,
+    InputError,
+    Limit,
+    Pipeline,
+    Scenario,
+    TremorOnly,
+    VesselPipeline,
+)
+from simbench.bench import record
+from simbench.bench.realtime.pace import Pace
+from simbench.report.live import live_view
+
+DEVICES, DOWN = Path(__file__).with_name("lab_devices.py"), np.array([0.0, 0.6, -0.8])
+PATIENT = {
+    f"rig.supervisor.{name}": value
+    for name, value in (
+        ("robot_timeout_ms", 1500),
+        ("controller_timeout_ms", 1500),
+        ("vision_timeout_s", 20),
+    )
+}
+
+
+def says(state, to_ilm_mm):
+    class Says(Pipeline):
+        def perceive(self, scan):
+            return Estimate(scan.capture_ns, state, to_ilm_mm, 0.3)
+
+    return Says
+
+
+def creeps(mishap=None):
+    class Creeps(Controller):
+        def step(self, observation):
+            if mishap and observation.estimate and observation.now_ns > 0.5e9:
+                mishap()
+            return Command(0.05 * DOWN, flow_ul_s=0.1)
+
+    return Creeps
+
+
+class Blind(VesselPipeline):
+    def perceive(self, pair):
+        return None
+
+
+@pytest.fixture
+def lab(tmp_path):
+    def run(role="robot", settings=None, enable_motion=True, **options):
+        own = {"driver": str(DEVICES), "log_file": tmp_path / "log"} | {
+            "robot": {"watchdog_ms": 100}
+        }.get(role, {})
+        small = (
+            {
+                "rig.oct.ascans": 64,
+                "rig.oct.samples": 128,
+                "rig.oct.ascan_rate_hz": 3200,
+                "rig.supervisor.retract_mm": 0.5,
+            }
+            if role == "robot"
+            else {"rig.cameras.columns": 128, "rig.cameras.rows": 96}
+        )
+        chosen = {f"rig.{role}.{key}": value for key, value in own.items()} | PATIENT | small
+        scenario = "subretinal-injection" if role == "robot" else "vessel-avoidance"
+        result = simbench.run(
+            scenario,
+            settings=chosen | (settings or {}),
+            out=tmp_path / "run",
+            enable_motion=enable_motion,
+            **options,
+        )
+        assert record.read_header(tmp_path / "run" / "run.mcap").full
+        assert (
+            json.loads((tmp_path / "run" / "result.json").read_text())["verdict"] == result.verdict
+        )
+        assert children.read_text() == before
+        return result, [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
+
+    children = Path("/proc/thread-self/children")
+    before = children.read_text()
+    return run
+
+
+def backed_out_mm(log):
+    depths = np.array([tip for *_, tip in log]) @ DOWN
+    return depths.max() - depths[-1]
+
+
+def to_parent(number):
+    return lambda: (os.kill(os.getppid(), number), time.sleep(0.01))
+
+
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [
+        (lambda: 1 / 0, "ZeroDivisionError"),
+        (lambda: time.sleep(600), "a step took over"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), "its process died"),
+        (to_parent(signal.SIGINT), "SIGINT"),
+        (to_parent(signal.SIGTERM), "SIGTERM"),
+    ],
+    ids=["exception", "hung", "killed", "ctrl-c", "sigterm"],
+)
+def test_a_needle_in_tissue_retracts_along_its_axis(lab, tmp_path, mishap, message):
+    result, log = lab(controller=creeps(mishap), perception=says("inside", -0.2))
+    assert result.verdict == "error" and message in result.reasons[0]
+    assert backed_out_mm(log) >= 0.7
+    velocities = np.array([value for _, _, value, _ in log])
+    assert np.cross(velocities, DOWN) == pytest.approx(0 * velocities) and not velocities[-1].any()
+    assert sum(1 for _ in record.read_record(tmp_path / "run" / "run.mcap", [record.STEP])) > 5
+
+
+def test_a_needle_above_tissue_only_stops(lab):
+    result, log = lab(controller=creeps(lambda: 1 / 0), perception=says("above", 0.9))
+    assert result.verdict == "error" and backed_out_mm(log) == 0 and log[-1][2] == [0, 0, 0]
+
+
+def test_without_a_watchdog_a_robot_gets_only_short_position_steps(lab):
+    class Bolts(Controller):
+        def step(self, observation):
+            return (
+                Command(-9 * DOWN)
+                if observation.now_ns < 0.6e9
+                else Command(servo_cp_mm=np.zeros(3))
+            )
+
+    settings = {"duration_s": 1, "rig.robot.watchdog_ms": 0, "rig.supervisor.step_mm": 0.01}
+    _, log = lab(controller=Bolts, perception=says("above", 0.9), settings=settings)
+    steps = [np.linalg.norm(np.subtract(goal, tip)) for _, _, goal, tip in log]
+    assert {name for _, name, _, _ in log} == {"cp"} and max(steps) == pytest.approx(0.01)
+
+
+@pytest.mark.parametrize(
+    ("mishap", "verdict", "message", "retracts"),
+    [
+        ("silent", "fail", "readings stopped", False),
+        ("raises", "error", "cable out", True),
+        ("dies", "error", "servo's process", True),
+    ],
+)
+def test_a_robot_or_its_driver_fails(lab, mishap, verdict, message, retracts):
+    result, log = lab(
+        controller=creeps(), perception=says("inside", -0.2), settings={"rig.robot.mishap": mishap}
+    )
+    assert result.verdict == verdict and message in " ".join(result.reasons)
+    assert (backed_out_mm(log) > 0.5) == retracts and log[-1][2] == [0, 0, 0]
+
+
+def test_a_run_that_ends_in_tissue_is_drawn_clear_and_fails(lab):
+    result, log = lab(
+        controller=creeps(), perception=says("inside", -0.2), settings={"duration_s": 1}
+    )
+    assert backed_out_mm(log) >= 0.7 and "The supervisor stepped in" in " ".join(result.reasons)
+
+
+def test_a_full_disk_ends_safely_with_a_readable_record(lab, tmp_path):
+    def fill(live):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, limits[1]))
+        if "could not be written" in live.message:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        result, log = lab(controller=creeps(), perception=says("inside", -0.2), show=fill)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert result.verdict == "error" and "could not be written" in result.reasons[0]
+    assert backed_out_mm(log) >= 0.7
+    assert sum(1 for _ in record.read_record(tmp_path / "run" / "run.mcap", [record.STEP])) > 5
+
+
+class Quits(TremorOnly):
+    def steer(self, observation, micron, step_s):
+        if observation.now_ns > 0.3e9:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().steer(observation, micron, step_s)
+
+
+@pytest.mark.parametrize(
+    ("controller", "settings"),
+    [
+        ("tremor-only", {"duration_s": 0.5}),
+        (Quits, {}),
+        ("tremor-only", {"rig.micron.mishap": "dies"}),
+    ],
+    ids=["end", "killed", "servo killed"],
+)
+def test_micron_is_released_once_and_only_at_the_end(lab, controller, settings):
+    shown = []
+    result, log = lab(
+        "micron", settings, controller=controller, perception=Blind, show=shown.append
+    )
+    goals = [goal for _, _, goal, _ in log]
+    assert goals[-1] is None and None not in goals[:-1] and len(goals) > 20
+    assert (result.verdict == "error") == ("duration_s" not in settings)
+    assert shown[0].clearance_um > 1000 and live_view(shown[0])
+
+
+def test_a_loop_that_cannot_keep_time_cannot_pass(tmp_path):
+    class Slow(TremorOnly):
+        def steer(self, observation, micron, step_s):
+            time.sleep(0.003)
+            return super().steer(observation, micron, step_s)
+
+    easy = dataclasses.replace(
+        Scenario.load("vessel-avoidance"),
+        limits=[Limit("vessel_contacts", at_most=0)],
+        duration_s=0.5,
+    )
+    settings = PATIENT | {
+        "rig.micron.driver": str(DEVICES),
+        "rig.micron.log_file": tmp_path / "log",
+    }
+    result = simbench.run(
+        easy,
+        controller=Slow,
+        perception=Blind,
+        settings=settings,
+        out=tmp_path / "run",
+        enable_motion=True,
+    )
+    assert result.verdict == "inconclusive" and "could not keep time" in result.reasons[0]
+    assert result.metrics["missed_deadlines_pct"] > 50
+
+
+def test_pace_counts_whole_periods_missed():
+    pace = Pace(1000)
+    for time_ms in (0, 1, 2.9, 3, 6.2, 7):
+        pace.stepped(round(time_ms * 1e6))
+    assert pace.missed_pct == 25 and pace.doubts(24) and not pace.doubts(25)
+
+
+def test_nothing_is_opened_without_enable_motion_or_room(lab, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="--enable-motion"):
+        lab(enable_motion=False)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(1, 1, 1000))
+    with pytest.raises(InputError, match="GB free"):
+        lab(controller=creeps(), perception=says("above", 1))
+    assert not (tmp_path / "log").exists()
+
+
+VIDEO = {
+    "rig.cameras.driver": "igtl",
+    "rig.cameras.host": "127.0.0.1",
+    "rig.cameras.calibration_file": "c.yml",
+}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "message"),
+    [
+        ("vessel-avoidance", VIDEO, "a simulated micron needs"),
+        (
+            "vessel-avoidance",
+            VIDEO
+            | {
+                "rig.micron.driver": "replay",
+                "rig.micron.trace_file": "t.bin",
+                "rig.micron.rate_hz": 250,
+            },
+            "cannot go with real cameras",
+        ),
+        (
+            "subretinal-injection",
+            {"rig.injector.driver": "igtl", "rig.injector.host": "127.0.0.1"},
+            "a simulated robot needs",
+        ),
+        ("vessel-avoidance", {"rig.micron.driver": "micron"}, "rig.micron.host is missing"),
+    ],
+)
+def test_a_senseless_mix_is_refused(tmp_path, scenario, settings, message):
+    with pytest.raises(InputError, match=message):
+        simbench.run(scenario, settings=settings, out=tmp_path, enable_motion=True)
+
+
+STILL_EYE = {f"phantom.motion.{name}": 0 for name in ("heartbeat_um", "breathing_um", "drift_um_s")}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "settings", "metric"),
+    [
+        ("vessel-avoidance", {"duration_s": 7}, "vessel_clearance_um"),
+        (
+            "subretinal-injection",
+            STILL_EYE
+            | {"phantom.shape.depth_mm": 1.3, "task.start_above_ilm_mm": 0.6, "task.volume_ul": 2},
+            "rpe_clearance_um",
+        ),
+    ],
+)
+def test_both_scenarios_run_through_the_real_drivers_and_the_reference_agrees(
+    tmp_path, free_udp_port, scenario, settings, metric
+):
+    settings = settings | PATIENT | {"rig.supervisor.missed_deadlines_pct": 100}
+    command = [
+        sys.executable,
+        "-m",
+        "simbench",
+        "serve",
+        scenario,
+        "--reference",
+        "--out",
+        tmp_path / "server",
+    ]
+    command += ["--port", "0", "--command-port", "0", "--status-port", str(free_udp_port)]
+    command += [f"--set={key}={value}" for key, value in settings.items()]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
+        try:
+            assert b"Ready" in server.stdout.readline()
+            rig, own = tmp_path / "server" / "rig.toml", settings | {"duration_s": 30}
+            client = simbench.run(
+                scenario, rig=rig, settings=own, out=tmp_path / "client", enable_motion=True
+            )
+            server.communicate(timeout=120)
+        finally:
+            server.kill()
+    served = json.loads((tmp_path / "server" / "result.json").read_text())
+    assert served["outcome"] == client.outcome and client.verdict != "error"
+    assert client.metrics[metric] == pytest.approx(served["metrics"][metric], abs=30)
+    assert client.metrics["latency_p50_ms"] > 0 and served["metrics"]["dropped_samples"] is not None
+    replayed = simbench.replay(tmp_path / "client")
+    assert replayed.commands.different == 0 < replayed.estimates.compared
