@@ -363,7 +363,7 @@ def test_the_example_steadies_micron_and_a_server_that_stalled_cannot_pass(tmp_p
         (twin,) = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
         ports = (rig.micron.serve_port, rig.micron.status_port, rig.micron.command_port)
         command = [sys.executable, "-I", EXAMPLE, *map(str, ports)]
-        with subprocess.Popen(command) as client, open(os.pidfd_open(int(twin))) as handle:
+        with subprocess.Popen(command) as client, os.fdopen(os.pidfd_open(int(twin))) as handle:
             while client.poll() is None:
                 for number in (signal.SIGSTOP, signal.SIGCONT):
                     with contextlib.suppress(ProcessLookupError):

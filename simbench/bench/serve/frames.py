@@ -15,26 +15,26 @@ class Frames:
 
     def __init__(self, plant: Plant, recorder: Listener | None) -> None:
         self._clock, self._recorder = plant.clock, recorder
-        self.rendering, self.due, self.skipped = Stopwatch(), 0, 0
-        self._waiting: tuple[Callable[[], Any], int] | None = None
+        self.rendering = Stopwatch()
+        self._fetch: Callable[[], Any] | None = None
+        self._due_ns: list[int] = []  # of that frame, after those that it replaced
         self._next_unwatched_ns = 0
         self.watched = False  # whether a peer takes the images
         plant.on_frame = self._arrived
 
-    def deliver(self, send: Callable[[Any, int], None]) -> None:
-        """Call `send` with the frame that is waiting, if any, and the time that it was due."""
-        if self._waiting is None:
+    def deliver(self, send: Callable[[Any, list[int]], None]) -> None:
+        """Call `send` with the newest frame, and the times of all that have fallen due."""
+        fetch, due_ns, self._fetch, self._due_ns = self._fetch, self._due_ns, None, []
+        if fetch is None:
             return
-        (fetch, due_ns), self._waiting = self._waiting, None
-        if not self.watched and (not self._recorder or due_ns < self._next_unwatched_ns):
+        if not self.watched and (not self._recorder or due_ns[-1] < self._next_unwatched_ns):
             return
-        frame, self._next_unwatched_ns = self.rendering.time(fetch), due_ns + _UNWATCHED_GAP_NS
+        frame, self._next_unwatched_ns = self.rendering.time(fetch), due_ns[-1] + _UNWATCHED_GAP_NS
         if self.watched:
             send(frame, due_ns)
         if self._recorder:
             self._recorder.scan_read(frame, None)
 
     def _arrived(self, fetch: Callable[[], Any]) -> None:
-        self.due += self.watched
-        self.skipped += self.watched and self._waiting is not None
-        self._waiting = fetch, self._clock.now_ns
+        self._fetch = fetch
+        self._due_ns.append(self._clock.now_ns)

@@ -44,8 +44,8 @@ class Lockstep:
             )
         return ports.say_goodbye(ports.findings.error or "The run is over.")
 
-    def _send(self, frame: Any, due_ns: int) -> None:
-        arrival = notes.Arrival(time_ns=due_ns).message(due_ns)
+    def _send(self, frame: Any, due_ns: list[int]) -> None:
+        arrival = notes.Arrival(time_ns=due_ns[-1]).message(due_ns[-1])
         self._ports.publish(self._plant.streams[0], *samples.frame_messages(frame, 0), arrival)
 
     def _exchange(self, number: int) -> None:

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from simbench.api.errors import InputError
 from simbench.api.vessels import MicronState
 from simbench.bench.serve.options import MICRON_VERSIONS, ServeOptions
 from simbench.bench.serve.plant import Order
 from simbench.formats.micron import Flags, Mode, Point, Status
 from simbench.formats.micron_link import DeviceLink
-from simbench.formats.wire import LOOPBACK
+from simbench.formats.wire import LOOPBACK, resolve
 from simbench.geometry.vectors import Array
 from simbench.world.clay.micron import SHAFT_POINT_MM
 
@@ -22,6 +23,8 @@ class MicronPort:
     """It is an older controller, so float 4 of a command fires its laser, as float 7 does."""
 
     def __init__(self, options: ServeOptions) -> None:
+        if options.client_host is None and not resolve(options.bind_host)[0].startswith("127."):
+            raise InputError("Micron's status goes to one host. Name it with --client-host.")
         self.link = DeviceLink(
             options.client_host or LOOPBACK,
             bind_host=options.bind_host,

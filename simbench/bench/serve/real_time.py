@@ -27,7 +27,8 @@ class RealTime:
     def __init__(self, plant: Plant, ports: Ports, frames: Frames, held_frame: Any) -> None:
         self._plant, self._ports, self._frames, self._held_frame = plant, ports, frames, held_frame
         self._report: Report | None = None
-        self._late_frames, self._stopping = 0, False
+        self._due = self._late = self._skipped = 0  # frames
+        self._stopping = False
         self.started_s: float | None = None
 
     def stop(self) -> None:
@@ -79,25 +80,26 @@ class RealTime:
             self._frames.deliver(self._send)
         return None
 
-    def _send(self, frame: Any, due_ns: int) -> None:
+    def _send(self, frame: Any, due_ns: list[int]) -> None:
         assert self._report is not None
         for message in samples.frame_messages(frame, self._report.wire_zero_ns):
             self._channel.send(self._plant.streams[0], *encode_parts(message))
         self._channel.flush()
-        late_ns = time.monotonic_ns() - self._report.zero_ns - due_ns
-        self._late_frames += late_ns > LATE_FRAME_MS * 1e6
+        # A skipped frame is as late as the one that replaced it.
+        now_ns = time.monotonic_ns() - self._report.zero_ns
+        self._late += sum(now_ns - each > LATE_FRAME_MS * 1e6 for each in due_ns)
+        self._due, self._skipped = self._due + len(due_ns), self._skipped + len(due_ns) - 1
 
     def _judge(self, ending: Ending | None) -> Findings:
         if ending is None:
             return Findings(error="The server's timekeeping process died.")
-        findings, frames = ending.findings, self._frames
+        findings = ending.findings
         if ending.tip_mm != self._plant.true_pose()[0].tolist():
             findings.error = findings.error or "The world that was scored is not the one served."
-        findings.dropped += frames.skipped
-        spoiled = frames.skipped + self._late_frames
-        if 100 * spoiled > MOST_LATE_FRAMES_PCT * frames.due:
+        findings.dropped += self._skipped
+        if 100 * self._late > MOST_LATE_FRAMES_PCT * self._due:
             findings.lateness.append(
-                f"The server did not keep time: {spoiled} of {frames.due} frames were skipped, or "
-                f"over {LATE_FRAME_MS:g} ms late. Use a quieter machine, or --lockstep."
+                f"The server did not keep time: {self._late} of {self._due} frames were over "
+                f"{LATE_FRAME_MS:g} ms late. Use a quieter machine, or --lockstep."
             )
         return findings

@@ -16,7 +16,8 @@ from simbench.formats.toml import Tree
 
 RIG_FILE = "rig.toml"
 _CAMERAS, _ROBOT, _REFERENCE = "cameras.yml", "oct_from_robot.toml", "phantom_from_reference.toml"
-FILES = (RIG_FILE, _CAMERAS, _ROBOT, _REFERENCE)
+_PLACEMENT = "phantom_from_tracker.toml"
+FILES = (RIG_FILE, _CAMERAS, _ROBOT, _REFERENCE, _PLACEMENT)
 
 
 def write_rig(folder: Path, plant: Plant, ports: Ports) -> None:
@@ -34,6 +35,10 @@ def write_rig(folder: Path, plant: Plant, ports: Ports) -> None:
     if ports.reference:
         transform = ports.reference.phantom_from_reference
         write_transform(folder / _REFERENCE, transform, "phantom_from_reference")
+        if not isinstance(briefing, Briefing):
+            placement = plant.session.tracker_from_table.inverse()  # type: ignore[attr-defined]
+            write_transform(folder / _PLACEMENT, placement, "phantom_from_tracker")
+            tree = {"placement_file": _PLACEMENT} | tree
         tree["reference"] = link | {"registration_file": _REFERENCE, "error_um": ERROR_UM}
     lines = ["# The devices of one `simbench serve`, with what the lab believes about them."]
     for name, value in tree.items():

@@ -132,6 +132,8 @@ class Endpoint:
             if message.device == notes.Welcome.DEVICE:
                 self.served = True
                 self.send(notes.Subscribe(streams=self._streams).message())
+            elif message.device == notes.Step.DEVICE:
+                self.fault = "simbench serve is in lockstep, and this driver works in real time."
             elif message.device == notes.End.DEVICE:
                 self.ended = True
             elif isinstance(message, StatusMessage):
