@@ -46,6 +46,7 @@ _HOMES = {
     "tools.run": ("run",),
     "tools.score": ("label", "score"),
     "tools.segment": ("segment", "segment_array"),
+    "tools.serve": ("serve",),
     "tools.train": ("train_network",),
 }
 
@@ -122,6 +123,7 @@ if TYPE_CHECKING:
     from simbench.tools.run import run
     from simbench.tools.score import label, score
     from simbench.tools.segment import segment, segment_array
+    from simbench.tools.serve import serve
     from simbench.tools.train import train_network
 
 

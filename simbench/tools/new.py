@@ -9,7 +9,7 @@ _TEMPLATES = Path(__file__).parent / "templates"
 
 
 def new(kind: str, name: str | Path) -> tuple[Path, str]:
-    """Write a working file to start from. Returns it, and the arguments of `run` that use it."""
+    """Write a working file to start from. Returns it, and the arguments of a command to try it."""
     starts = {
         "scenario": (locate("scenario", "subretinal-injection"), "{}"),
         "phantom": (locate("phantom", "human-macula"), "subretinal-injection --phantom {}"),
@@ -22,7 +22,7 @@ def new(kind: str, name: str | Path) -> tuple[Path, str]:
         "fixture": (_TEMPLATES / "fixture.py", "vessel-avoidance --controller {}:MyFixture"),
         "driver": (
             _TEMPLATES / "driver.py",
-            "subretinal-injection --controller none --set rig.robot.driver={}",
+            "sim-rescan --set robot.driver={}",
         ),
     }
     kind = "pipeline" if kind == "perception" else kind

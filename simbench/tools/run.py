@@ -19,9 +19,9 @@ from simbench.bench.scenario import Scenario
 from simbench.report.files import write_verdict
 from simbench.tools.folders import claim_folder
 
-_RECORDS = ("standard", "full")
+RECORDS = ("standard", "full")
 _SIGNAL_BYTES_PER_S, _RESERVE_BYTES = 1e6, 16_000_000
-_VERDICT_FILES = ("result.json", "junit.xml", "report.html")
+VERDICT_FILES = ("result.json", "junit.xml", "report.html")
 
 
 def run(
@@ -45,11 +45,11 @@ def run(
     `settings` maps dotted names to values, as `--set` does. Bad input raises InputError.
     A rig with a real robot needs `enable_motion`, and `show` is then called with its live figures.
     """
-    if record is not None and record not in _RECORDS:
-        raise unknown_name("record", record, _RECORDS)
+    if record is not None and record not in RECORDS:
+        raise unknown_name("record", record, RECORDS)
     if out is not None and overwrite and Path(out).is_dir():
         # First, so that a run that cannot even start leaves no earlier pass for CI to find.
-        claim_folder(out, overwrite, _VERDICT_FILES)
+        claim_folder(out, overwrite, VERDICT_FILES)
     plan = make_plan(
         scenario,
         seed=seed,
@@ -65,7 +65,7 @@ def run(
         return run_plan(plan)
     folder = claim_folder(out, overwrite)
     if record == "full":
-        _check_room(plan, folder)
+        check_room(plan, folder)
     result = run_plan(plan, folder / FILE_NAME, full=record == "full")
     write_outputs(result, plan, folder, allow_unqualified)
     return result
@@ -94,8 +94,8 @@ def _run_real(
     if is_real and (folder / FILE_NAME).exists():
         raise InputError(f"{folder} holds a record, which a real run never overwrites.")
 
-    def check_room(bytes_per_s: float) -> None:
-        _check_room(
+    def check_rate(bytes_per_s: float) -> None:
+        check_room(
             plan, folder, (bytes_per_s or _bytes_per_s(plan.rig)) if full else _SIGNAL_BYTES_PER_S
         )
 
@@ -103,7 +103,7 @@ def _run_real(
     with tempfile.TemporaryFile(dir=folder) as reserve:
         reserve.write(bytes(_RESERVE_BYTES))
         reserve.flush()
-        result = run_plan(plan, folder / FILE_NAME, full, RealTimeRun(show, check_room))
+        result = run_plan(plan, folder / FILE_NAME, full, RealTimeRun(show, check_rate))
     write_outputs(result, plan, folder, allow_unqualified)
     return result
 
@@ -135,7 +135,7 @@ def _bytes_per_s(rig: Any) -> float:
     return rig.oct.samples * rig.oct.ascans * 1e9 / rig.oct.line_ns
 
 
-def _check_room(plan: Plan, folder: Path, bytes_per_s: float | None = None) -> None:
+def check_room(plan: Plan, folder: Path, bytes_per_s: float | None = None) -> None:
     needed, free = (
         (bytes_per_s or _bytes_per_s(plan.rig)) * plan.run.duration_s,
         shutil.disk_usage(folder).free,

@@ -22,7 +22,7 @@ from simbench.bench.serve.ports import Ports
 from simbench.bench.serve.trial import PLANTS, serve_trial
 from simbench.formats.wire import Address
 from simbench.tools.folders import claim_folder
-from simbench.tools.run import _RECORDS, _VERDICT_FILES, _check_room, write_outputs
+from simbench.tools.run import RECORDS, VERDICT_FILES, check_room, write_outputs
 
 
 class Ready(NamedTuple):
@@ -55,16 +55,16 @@ def serve(
     """
     if out is not None and overwrite and Path(out).is_dir():
         # First, so that no earlier pass is left for CI, and no earlier rig for a client.
-        claim_folder(out, overwrite, (*_VERDICT_FILES, *rig_file.FILES))
-    if record not in _RECORDS:
-        raise unknown_name("record", record, _RECORDS)
+        claim_folder(out, overwrite, (*VERDICT_FILES, *rig_file.FILES))
+    if record not in RECORDS:
+        raise unknown_name("record", record, RECORDS)
     served = ServeOptions.checked(options)
     plan = _for_a_client(
         make_plan(scenario, seed=seed, settings=settings, phantom=phantom, rig=rig), settings or {}
     )
     folder = None if out is None else claim_folder(out, overwrite)
     if folder and record == "full":
-        _check_room(plan, folder)
+        check_room(plan, folder)
 
     def announce(plant: Plant, ports: Ports) -> None:
         if folder:

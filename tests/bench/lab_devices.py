@@ -1,4 +1,4 @@
-"""Drivers as a lab would write them, for devices that exist only as a log of what they were told."""
+"""Drivers as a lab would write them, for devices that only log what they are told."""
 
 import json
 import os

@@ -196,14 +196,21 @@ class Quits(TremorOnly):
         return super().steer(observation, micron, step_s)
 
 
+class Hangs(TremorOnly):
+    def steer(self, observation, micron, step_s):
+        while observation.now_ns > 0.3e9:
+            pass
+        return super().steer(observation, micron, step_s)
+
+
 @pytest.mark.parametrize(
     ("controller", "settings"),
     [
         ("tremor-only", {"duration_s": 0.5}),
         (Quits, {}),
-        ("tremor-only", {"rig.micron.mishap": "dies"}),
+        (Hangs, {}),
     ],
-    ids=["end", "killed", "servo killed"],
+    ids=["end", "killed", "hung"],
 )
 def test_micron_is_released_once_and_only_at_the_end(lab, controller, settings):
     shown = []

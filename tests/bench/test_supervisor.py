@@ -1,4 +1,4 @@
-"""The supervisor in simulated time, where it sits between the controller and the simulated robot."""
+"""The supervisor in simulated time, between the controller and the simulated robot."""
 
 import dataclasses
 import os

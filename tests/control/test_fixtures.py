@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -54,7 +56,7 @@ def drive(fixture, estimate, hands):
 
 def through(*points, steps=700):
     knots, eased = np.array(points, float), (1 - np.cos(np.linspace(0, np.pi, steps)))[:, None] / 2
-    return np.concatenate([a + eased * (b - a) for a, b in zip(knots, knots[1:], strict=False)])
+    return np.concatenate([a + eased * (b - a) for a, b in itertools.pairwise(knots)])
 
 
 ONE = vessels((1.0, 0.0, np.zeros(3)))

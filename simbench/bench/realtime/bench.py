@@ -17,7 +17,7 @@ from simbench.bench.realtime.packing import unpack_command, unpack_observation
 from simbench.bench.realtime.servo import Ending
 from simbench.bench.realtime.stand import Stand
 
-_SERVO_SILENT_S, _LIVE_GAP_S = 1.0, 0.25
+_SERVO_SILENT_S, _LIVE_GAP_S = 0.4, 0.25
 
 
 class Live(NamedTuple):
@@ -50,6 +50,7 @@ class Bench:
         self.error = self._message = self._alarm = ""
         self._latency_ms: float | None = None
         self._shown = (0.0, 0)
+        self._patience_s = _SERVO_SILENT_S + stand.plan.rig.supervisor.controller_timeout_ms / 1000
 
     def fail(self, error: SimbenchError) -> None:
         """The servo makes the tool safe, and the run is recorded until it has."""
@@ -75,7 +76,7 @@ class Bench:
                     for event in message if isinstance(message, list) else ():
                         self._guarded(self._hear, event)
                 heard = time.monotonic()
-            elif time.monotonic() - heard > _SERVO_SILENT_S:
+            elif time.monotonic() - heard > self._patience_s:
                 break
             self._guarded(self._pass_frames)
             if show and self._clock.now_ns / 1e9 > self._shown[0] + _LIVE_GAP_S:

@@ -17,7 +17,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 class Channel:
     def __init__(self, end: socket.socket) -> None:
-        end.setblocking(False)
+        self._chunk = memoryview(bytearray(2**18))
         self._end, self._incoming, self.backlog = end, bytearray(), bytearray()
         self.fileno, self.close, self.is_open = end.fileno, end.close, True
 
@@ -29,7 +29,8 @@ class Channel:
     def push(self) -> None:
         """Send what there is room for."""
         try:
-            del self.backlog[: self._end.send(self.backlog) if self.backlog else 0]
+            if self.backlog:
+                del self.backlog[: self._end.send(self.backlog, socket.MSG_DONTWAIT)]
         except BlockingIOError:
             pass
         except OSError:
@@ -39,16 +40,16 @@ class Channel:
         while self.backlog and select.select([], [self], [], timeout_s)[1]:
             self.push()
 
-    def receive(self) -> list[Any]:
+    def receive(self, flags: int = socket.MSG_DONTWAIT) -> list[Any]:
         """Whatever has come whole. `is_open` turns false once the other end has gone."""
         try:
-            chunk = self._end.recv(100_000)
+            count = self._end.recv_into(self._chunk, 0, flags)
         except BlockingIOError:
             return []
         except OSError:
-            chunk = b""
-        self.is_open, incoming, messages = bool(chunk), self._incoming, []
-        incoming += chunk
+            count = 0
+        self.is_open, incoming, messages = count > 0, self._incoming, []
+        incoming += self._chunk[:count]
         while len(incoming) >= 4 and len(incoming) >= (end := 4 + _LENGTH.unpack_from(incoming)[0]):
             messages.append(pickle.loads(incoming[4:end]))
             del incoming[:end]
@@ -57,8 +58,8 @@ class Channel:
     def wait(self, timeout_s: float | None = None) -> list[Any]:
         """Until something comes, or nothing has for this long."""
         self.drain(1.0)
-        while self.is_open and select.select([self], [], [], timeout_s)[0]:
-            if messages := self.receive():
+        while self.is_open and (timeout_s is None or select.select([self], [], [], timeout_s)[0]):
+            if messages := self.receive(0):
                 return messages
         return []
 

@@ -31,7 +31,7 @@ class Device:
     def __init__(self, role: str, settings: Any, clock: WallClock) -> None:
         self.role, self._name, self._clock = role, f"{role} driver {settings.driver}", clock
         self.driver = open_driver(role, settings.model_dump(), clock)
-        self.failure = ""
+        self.failure, self._dropped_before = "", 0
         self.newest: Any = None
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -59,6 +59,14 @@ class Device:
             self.newest = sample
             return sample
         return None
+
+    def forget(self) -> None:
+        """The clock's zero has moved, so whatever has come so far has the wrong time."""
+        self.call("measure")
+        self.newest, self._dropped_before = None, self.call("dropped") or 0
+
+    def dropped(self) -> int:
+        return (self.call("dropped") or 0) - self._dropped_before
 
     def first_sample(self) -> Any:
         deadline = time.monotonic() + FIRST_SAMPLE_S

@@ -1,5 +1,4 @@
-"""Observations and commands as plain values. Pickling Micron's arrays would take a third of the
-time allowed from a status to its command."""
+"""Observations and commands as plain values, which pickle many times faster than arrays."""
 
 from typing import Any
 

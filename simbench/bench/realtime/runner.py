@@ -16,6 +16,7 @@ from simbench.bench.interrupts import interrupts
 from simbench.bench.plan import Plan
 from simbench.bench.realtime.bench import Bench, Live
 from simbench.bench.realtime.channel import Channel, channel_pair, kill, spawn
+from simbench.bench.realtime.controllers import Apart, Inline
 from simbench.bench.realtime.devices import FIRST_SAMPLE_S, Device, open_devices
 from simbench.bench.realtime.frames import Relay
 from simbench.bench.realtime.handheld_stand import HandheldStand
@@ -65,15 +66,21 @@ class RealTimeRun:
             closing.callback(os.waitpid, pid, 0)
             return pid
 
-        pids = (
-            start(lambda: run_controller(plan.controller, kind.command_type, thinker), thinker),
+        timeout_ms = plan.rig.supervisor.controller_timeout_ms
+        pids = [
             start(
                 lambda: run_perception(plan.perception, kind.estimate_type, self._frames, seer),
                 seer,
-            ),
-        )
+            )
+        ]
+        controller: Apart | Inline = Inline(plan.controller, timeout_ms, kind.command_type)
+        if self._type is NeedleStand:
+            pids.append(
+                start(lambda: run_controller(plan.controller, kind.command_type, thinker), thinker)
+            )
+            controller = Apart(plan.controller, timeout_ms, asker, pids[-1])
         self._servo_pid = start(
-            lambda: run_servo(plan, self._type, mover, asker, pids), mover, asker
+            lambda: run_servo(plan, self._type, mover, controller, pids), mover, asker
         )
         for end in (seer, mover, asker, thinker):
             end.close()
@@ -142,6 +149,8 @@ class RealTimeRun:
         bench.listeners = [stand.score, stand.recorder(writer)] if writer else [stand.score]
         with interrupts(bench.fail):
             wall.zero_ns = time.monotonic_ns()
+            if self._imager is not None:
+                self._imager.forget()
             self._servo.send((wall.zero_ns, self._budget_ms))
             ending = bench.run(self._perception, self._show) or self._rescue(bench)
             relay.finish()
@@ -150,7 +159,7 @@ class RealTimeRun:
             dropped = (
                 ending.dropped
                 + pace.skipped_frames
-                + (self._imager.call("dropped") or 0 if self._imager else 0)
+                + (self._imager.dropped() if self._imager else 0)
             )
             trial.metrics = pace.metrics() | {
                 "limited_commands": ending.limited,

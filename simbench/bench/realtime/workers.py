@@ -1,5 +1,6 @@
 """The processes that users' algorithms run in."""
 
+import dataclasses
 import gc
 import mmap
 import os
@@ -8,15 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from simbench.api.errors import PluginError, SimbenchError
+from simbench.api.messages import Observation
 from simbench.bench.loop import perceive
 from simbench.bench.oracle import ReadsTruth
 from simbench.bench.plugins import Plugin
 from simbench.bench.realtime.channel import Channel, hurry
-from simbench.bench.realtime.packing import pack_command, unpack_observation
 from simbench.bench.timing import Stage
 
 _LARGEST_FRAME_BYTES = 2**28 + 2**20
-_PERCEPTION_NICENESS, _CONTROLLER_PRIORITY = 10, 10
+_PERCEPTION_NICENESS, _CONTROLLER_PRIORITY = 4, 10
 
 
 class FrameBuffer:
@@ -78,9 +79,9 @@ def run_controller(plugin: Plugin, returns: type, channel: Channel) -> None:
 
     def answer(message: Any) -> Any:
         nonlocal estimate
-        if isinstance(message, tuple):
-            command = stages[0].call("step", unpack_observation(message, estimate), returns)[0]
-            return pack_command(command), stages[0].samples_ms.pop()
+        if isinstance(message, Observation):
+            observation = dataclasses.replace(message, estimate=estimate)
+            return stages[0].call("step", observation, returns)[0], stages[0].samples_ms.pop()
         if stages:
             estimate = message
             return None

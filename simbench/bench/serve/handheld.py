@@ -1,14 +1,11 @@
 """Micron and the microscope, as a client meets them."""
 
-import itertools
-
 from simbench.api.vessels import Goal
 from simbench.bench.clock import EventClock
 from simbench.bench.plan import Plan
 from simbench.bench.serve.plant import GONE_NS, Order, Plant
 from simbench.bench.vessels.session import VesselSession
 from simbench.geometry.vectors import Array
-from simbench.world.clay.hand import BLOCK_STEPS
 from simbench.world.clay.handheld import HISTORY_STEPS
 from simbench.world.state import STEP_NS
 
@@ -38,14 +35,12 @@ class HandheldPlant(Plant):
         return step["tip_mm"].copy(), along / (along @ along) ** 0.5
 
     def draw_ahead(self) -> None:
-        """Drawing two seconds of the hand takes many periods."""
-        count = self.duration_ns // (BLOCK_STEPS * STEP_NS) + 1
-        self._world._blocks = iter(list(itertools.islice(self._world._blocks, count)))
+        self._world.draw_ahead(self.duration_ns)
 
     def stop_scoring(self) -> None:
-        """So does measuring a batch of steps against the clay, which the hand never feels."""
+        """Measuring a batch of steps takes many periods, and the hand never feels the clay."""
         super().stop_scoring()
-        self._world.flush = lambda: None  # type: ignore[method-assign]
+        self._world.measuring = False
 
     def _obey(self, orders: list[Order]) -> None:
         for kind, value in orders:

@@ -1,5 +1,6 @@
 """A clay world in which a simulated surgeon holds a simulated Micron."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -15,7 +16,7 @@ from simbench.world.clay.hand import BLOCK_STEPS, Hand
 from simbench.world.clay.handheld import DRAWN, HANDHELD, PORT_SIZE, advance
 from simbench.world.clay.micron import Actuators
 from simbench.world.clay.world import ClayWorld, Zone
-from simbench.world.state import STEP_S
+from simbench.world.state import STEP_NS, STEP_S
 
 
 class Asap(Settings):
@@ -67,6 +68,11 @@ class SurgeonWorld(ClayWorld):
         self._blocks = self._draw(micron, path, rng)
         self._block, self._block_end = next(self._blocks), BLOCK_STEPS
         self._handheld["depth_mm"] = self._block["intention"][0, 6]
+
+    def draw_ahead(self, duration_ns: int) -> None:
+        """Drawing two seconds of the hand takes many periods, so real time does it all first."""
+        count = duration_ns // (BLOCK_STEPS * STEP_NS) + 1
+        self._blocks = iter(list(itertools.islice(self._blocks, count)))
 
     def _move(self, tick: int) -> None:
         if tick >= self._block_end:

@@ -32,7 +32,7 @@ class ClayWorld:
         self.observers: list[Callable[[Array], None]] = []
         self.past = np.zeros(HISTORY_STEPS, STEP)
         self.tick = self._observed = -1
-        self.last_gap_mm = math.inf
+        self.last_gap_mm, self.measuring = math.inf, True
         self._work = np.empty((MOST_CONTACTS, 8))
 
     def _move(self, tick: int) -> None:
@@ -50,7 +50,7 @@ class ClayWorld:
 
     def flush(self) -> None:
         """Measure the steps that the observers have not seen, and hand them over."""
-        if self.tick == self._observed:
+        if self.tick == self._observed or not self.measuring:
             return
         ticks = np.arange(self._observed + 1, self.tick + 1)
         steps, self._observed = self.past[ticks % HISTORY_STEPS], self.tick
