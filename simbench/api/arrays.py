@@ -14,7 +14,7 @@ MESSAGE = ConfigDict(extra="forbid", ser_json_inf_nan="constants", allow_inf_nan
 
 def _own_copy(value: Any, dtype: type) -> Array:
     """A view would leak its parent, and a writable array could change after it is recorded."""
-    array: Array = np.array(value, dtype=dtype)
+    array: Array = np.array(value, dtype=dtype, order="C")  # as it comes back from a record
     array.flags.writeable = False
     return array
 

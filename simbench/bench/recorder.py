@@ -70,9 +70,9 @@ class Recorder(LoopRecorder):
     def stepped(self, observation: Observation, command: Command | None) -> None:
         robot, estimate, now_ns = observation.robot, observation.estimate, observation.now_ns
         based_on_ns = None if estimate is None else estimate.capture_ns
-        self.writer.json(
-            record.STEP, record.Step(robot, observation.injector, based_on_ns, command)
-        )
+        writer = self.writer
+        writer.now_ns = now_ns  # when the controller was asked, which a replay needs
+        writer.json(record.STEP, record.Step(robot, observation.injector, based_on_ns, command))
         if robot is not None and now_ns >= self._next_signals_ns:
             self._next_signals_ns = now_ns + _SIGNALS_GAP_NS
             self._robot_signals(robot, command)

@@ -10,12 +10,8 @@ from simbench.api.hardware import OctDevice
 from simbench.api.oct import NOMINAL_INDEX, ScanField, ScanLayout
 from simbench.formats.volume import check_size, check_spacing
 
-_WIDEST_MM = 10
-
 
 def scan_field(settings: OctDevice.Settings) -> ScanField:
-    if max(settings.width_mm, settings.breadth_mm) > _WIDEST_MM:
-        raise InputError(f"width_mm and breadth_mm may be {_WIDEST_MM} at most.")
     centre_mm = (settings.centre_x_mm, settings.centre_y_mm)
     angle_rad = math.radians(settings.angle_deg)
     return ScanField(settings.pattern, centre_mm, angle_rad, settings.width_mm, settings.breadth_mm)

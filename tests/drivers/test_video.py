@@ -131,7 +131,7 @@ def test_a_live_grabber_gives_one_scan_for_each_new_picture(opened, process, unt
         ({"pattern": "cross"}, "cross has 2 B-scans, and this has 1"),
         ({"crops_px": []}, "a crop for each B-scan"),
         ({"mirrored": [1]}, "from 0 to 0"),
-        ({"width_mm": 12}, "10 at most"),
+        ({"width_mm": 12}, "0.2 to 10"),
     ],
 )
 def test_a_bad_grabber_is_refused(opened, tmp_path, monkeypatch, changes, words):

@@ -75,12 +75,15 @@ def test_a_tool_hides_the_view_casts_a_shadow_and_smears():
     beside = cv2.dilate(tool.view(np.uint8), np.ones((45, 45))) == 0
     ratio = (held.image.sum(2) + 1.0)[beside] / (clear.image.sum(2) + 1.0)[beside]
     assert ratio.max() <= 1 and (ratio < 0.9).sum() > 2000
-    smeared = left_of(session, Moment([ROD._replace(smear_mm=(0.0, 0.5, 0.0))]))
-    edges = [
-        abs(np.diff(each.image[row - 40 : row + 40, column].astype(int), axis=0)).max()
-        for each in (held, smeared)
+    white = ROD._replace(colour=(600.0,) * 3)
+    still, smeared = (
+        left_of(session, Moment([white._replace(smear_mm=(0.0, y, 0.0))])) for y in (0.0, 0.6)
+    )
+    veiled = [
+        (each.image[:, column].min(1) > held.image[:, column].min(1) + 20).sum()
+        for each in (still, smeared)
     ]
-    assert edges[1] < 0.7 * edges[0]
+    assert veiled[1] > veiled[0] + 8
 
 
 def test_depth_of_field_noise_and_uneven_light():

@@ -1,6 +1,5 @@
 """An injection with a real or replayed robot."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from simbench.api.algorithms import Briefing, Calibration
 from simbench.api.drivers import Devices
 from simbench.api.hardware import ToolPose, WallClock
 from simbench.api.messages import Estimate, Observation
-from simbench.api.oct import OctScan, ScanField
+from simbench.api.oct import OctScan
 from simbench.api.tasks import Injection
 from simbench.bench.clock import EventClock
 from simbench.bench.injection import first_field
@@ -22,6 +21,7 @@ from simbench.bench.recorder import Recorder
 from simbench.bench.session import algorithm_seed
 from simbench.bench.supervisor.needle import NeedleSupervisor
 from simbench.formats.calibrations import read_transform
+from simbench.formats.layouts import scan_field
 from simbench.geometry.transforms import Transform, turn_between
 from simbench.sim.oct import SimulatedOct
 from simbench.world.follower import FollowerWorld
@@ -71,12 +71,7 @@ class NeedleStand(Stand):
                 rig.oct, world, clock, field, int(oct_rng.integers(2**63))
             )
         if "oct" in first:
-            scanner = rig.oct
-            centre, angle = (
-                (scanner.centre_x_mm, scanner.centre_y_mm),
-                math.radians(scanner.angle_deg),
-            )
-            field = ScanField(scanner.pattern, centre, angle, scanner.width_mm, scanner.breadth_mm)
+            field = scan_field(rig.oct)
         if self._world is not None:
             self.score = InjectionScore(task, self._world)
         frame, needle = self._oct_from_robot, plan.phantom.needle.shape()

@@ -78,7 +78,7 @@ class FastVessels(VesselPipeline):
         patches = self._patches()
         fitted = patches[np.isfinite(patches["sigma_mm"])]
         # A wrong calibration leaves a few chance matches. Swapped cameras make vessels troughs.
-        in_view = np.count_nonzero(views[0].usable) / CELL_PX**2
+        in_view = np.count_nonzero(views[0].clay) / CELL_PX**2
         too_few = len(fitted) <= _LEAST_MATCHED * in_view
         if too_few or np.median(fitted["bulge_per_mm"]) < _LEAST_BULGE_PER_MM:
             return None

@@ -31,6 +31,7 @@ MATCH = np.dtype(
 class Images(NamedTuple):
     left: Array
     right: Array
+    left_clay: Array
     left_usable: Array
     right_usable: Array
     origin: tuple[float, float]  # the centre of cell (0, 0), which follows the vessels
@@ -43,7 +44,7 @@ def _corner(images: Images, row: int, column: int) -> tuple[int, int, bool]:
     left = round(images.origin[0] + column * CELL_PX - _MIDDLE)
     rows, columns = images.left.shape
     inside = 0 <= top <= rows - WINDOW_PX and 1 <= left < columns - WINDOW_PX
-    return top, left, inside and images.left_usable[top + _HALF, left + _HALF] != 0
+    return top, left, inside and images.left_clay[top + _HALF, left + _HALF] != 0
 
 
 @kernel

@@ -20,7 +20,7 @@ from simbench.perception.vessels.skeleton import centrelines, smoothed
 from simbench.perception.vessels.views import NETWORK_COLUMNS, check_network, network_input
 
 _PAPERS_COLUMNS = 800
-_FRANGI_SCALES_PX, _FRANGI_THRESHOLD = (7, 10, 14), 0.35  # at the network's size; tuned for Dice
+_FRANGI_SCALES_PX, _FRANGI_THRESHOLD = (12, 18), 0.1  # at the network's size; tuned for Dice
 
 
 def homography(left: Array, right: Array, seed: int) -> Array | None:
@@ -29,6 +29,8 @@ def homography(left: Array, right: Array, seed: int) -> Array | None:
 
     def detect(side: int) -> None:
         grey = cv2.cvtColor(right if side else left, cv2.COLOR_RGB2GRAY)
+        # SIFT starts by doubling its image, which SURF does not.
+        grey = cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         found[side] = cv2.SIFT.create(1000, contrastThreshold=0.02).detectAndCompute(grey, None)
 
     share_out(detect, 2)
@@ -43,7 +45,8 @@ def homography(left: Array, right: Array, seed: int) -> Array | None:
     ]
     if len(pairs) < 4:
         return None
-    return cv2.findHomography(np.array(pairs)[:, :2], np.array(pairs)[:, 2:], cv2.RANSAC)[0]
+    pixels = 2 * np.array(pairs) + 0.5
+    return cv2.findHomography(pixels[:, :2], pixels[:, 2:], cv2.RANSAC)[0]
 
 
 def reconstruct(mask: Array, right_from_left: Array, cameras: StereoCalibration) -> Tubes | None:

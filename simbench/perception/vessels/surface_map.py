@@ -87,7 +87,7 @@ class SurfaceMap:
 
     def _images(self, left: View, right: View) -> Images:
         origin = tuple(self.pixels[0, 0].tolist())
-        return Images(left.grain, right.grain, left.usable, right.usable, origin)
+        return Images(left.grain, right.grain, left.clay, left.usable, right.usable, origin)
 
     def _follow(self, left: View, right: View, fresh: Array) -> bool:
         assert self._reference is not None

@@ -15,6 +15,7 @@ from simbench.perception.runtime import Network
 
 COLUMNS, NETWORK_COLUMNS = 1024, 256
 SHRINK = COLUMNS // NETWORK_COLUMNS
+_PALER = 0.22  # than the clay, in least over most channel: a highlight's core, or a missed tool
 _F = np.float32
 
 
@@ -24,7 +25,8 @@ class View(NamedTuple):
     seen: Array  # the network's score for vessel that no tool hides, at its own size
     vessel: Array  # its score for vessel, hidden or not
     near_tool: Array  # uint8: where the vessel's score cannot be trusted
-    usable: Array  # uint8: clay that is clear of outlines and tools
+    clay: Array  # uint8: clear of outlines and tools
+    usable: Array  # uint8: and of highlights
     grain: Array  # float32, the logarithm of the clay's colourfulness
 
 
@@ -69,7 +71,10 @@ class Viewer:
         rays = ideal.rays(SHRINK * (knots + 0.5) - 0.5)
         pixels = camera.project(camera.centre_mm + rays).reshape(small[1] + 2, -1, 2).astype(_F)
         enlarged = cv2.resize(pixels, None, fx=SHRINK, fy=SHRINK)[SHRINK:-SHRINK, SHRINK:-SHRINK]
-        self._map = enlarged.copy()
+        self._map, self._nearest = (
+            enlarged.copy(),
+            np.rint(enlarged).clip(-1, 2**14).astype(np.int16),
+        )
         self._small_map = (pixels[1:-1, 1:-1] + 0.5) * _F(NETWORK_COLUMNS / camera.size[0]) - 0.5
         edge = np.array(camera.size) - 2
         self._in_view = ((self._map > 1) & (self._map < edge)).all(2).view(np.uint8)
@@ -79,25 +84,30 @@ class Viewer:
             raise InputError(
                 f"the calibration is for RGB images of {self._size}, got {image.shape[1::-1]}."
             )
-        vessel, tool = self._network.run_any_size(network_input(image), 16)
+        small = network_input(image)
+        vessel, tool = self._network.run_any_size(small, 16)
         seen = np.minimum(vessel, -tool)
+        tints = small[:, ::4, ::4][:, seen[::4, ::4] > 0] + 1.0
+        palest = np.median(tints.min(0) / tints.max(0)) + _PALER if tints.size else 1.0
         vessel, tool = (
             cv2.remap(each, self._small_map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
             for each in (vessel, tool)
         )
         # A tool that is out of focus veils more than it hides.
         clear = np.minimum(vessel - 1.5, -2 - cv2.dilate(tool, np.ones((5, 5), np.uint8)))
-        usable = where_positive(clear, self._in_view.shape).view(np.uint8)
-        grain = np.empty(image.shape[:2], _F)
-        _colourfulness(image.ravel(), grain.ravel())
+        clay = where_positive(clear, self._in_view.shape).view(np.uint8) & self._in_view
+        grain, matt = np.empty(image.shape[:2], _F), np.empty(image.shape[:2], np.uint8)
+        _colourfulness(image.ravel(), float(palest), grain.ravel(), matt.ravel())
+        matt = cv2.remap(matt, self._nearest, None, cv2.INTER_NEAREST)
+        usable = clay & cv2.erode(matt, np.ones((3, 3), np.uint8))
         cv2.GaussianBlur(grain, (3, 3), 0.9, grain)
         grain = cv2.remap(grain, self._map, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         near_tool = cv2.dilate((tool > -1).view(np.uint8), np.ones((11, 11), np.uint8))
-        return View(seen, vessel, near_tool, usable & self._in_view, grain)
+        return View(seen, vessel, near_tool, clay, usable, grain)
 
 
 @kernel
-def _colourfulness(rgb: Array, grain: Array) -> None:
+def _colourfulness(rgb: Array, palest: float, grain: Array, matt: Array) -> None:
     """Highlights move with the viewpoint, but they are white, so in linear light they cancel here.
 
     The logarithm turns a difference in gain into an offset. A float's bits, bent by a parabola,
@@ -109,6 +119,7 @@ def _colourfulness(rgb: Array, grain: Array) -> None:
             _F(rgb[3 * pixel + 1]) ** 2,
             _F(rgb[3 * pixel + 2]) ** 2,
         )
+        matt[pixel] = min(red, green, blue) < _F(palest**2) * max(red, green, blue)
         white = _F(0.95 / 3) * (red + green + blue)
         power = (red - white) ** 2 + (green - white) ** 2 + (blue - white) ** 2 + _F(4e4)
         bits = _F(power).view(np.int32)
