@@ -1,7 +1,9 @@
 """Finds the driver that a rig names for each role, and the settings that it takes."""
 
+import functools
 import inspect
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from pydantic import create_model
@@ -16,6 +18,12 @@ from simbench.formats.toml import Tree
 SIMULATED = "sim"
 
 
+@functools.lru_cache(maxsize=32)
+def _module(path: Path, content: bytes) -> ModuleType:
+    """Once for each version of the file, so that a rescue does not wait for it to run again."""
+    return import_file(path, PluginError)
+
+
 def driver_class(role: str, name: str) -> type[Driver]:
     """By bundled name, `file.py`, or `file.py:Class`."""
     home, _, class_name = name.rpartition(":") if ".py:" in name.lower() else (name, "", "")
@@ -24,7 +32,7 @@ def driver_class(role: str, name: str) -> type[Driver]:
         raise unknown_name(f"{role} driver", name, [SIMULATED, *bundled("driver")])
     if not path.is_file():
         raise InputError(f"{path}: no such driver file.")
-    module = import_file(path, PluginError)
+    module = _module(path.resolve(), path.read_bytes())
     found: list[Any] = [
         each
         for key, each in vars(module).items()

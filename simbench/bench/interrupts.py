@@ -10,6 +10,7 @@ from simbench.api.errors import PluginError
 from simbench.bench.timing import Stage
 
 HUNG_AFTER_S = 60.0
+INTERRUPTED = "The run was interrupted by"
 
 
 class Interrupted(PluginError):
@@ -25,7 +26,7 @@ def interrupts(
     calls = -1
 
     def on_signal(number: int, frame: Any) -> None:
-        error = Interrupted(f"The run was interrupted by {signal.Signals(number).name}.")
+        error = Interrupted(f"{INTERRUPTED} {signal.Signals(number).name}.")
         if any(stage.busy for stage in stages):
             raise error
         on_interrupt(error)

@@ -34,21 +34,24 @@ def run(
     from simbench.tools import run as tool
 
     with nullcontext(out) if out else tool.new_run_folder(scenario) as folder, _live_view() as show:
-        result = tool.run(
-            scenario,
-            seed=seed,
-            settings=options.parse_changes(changes, device),
-            phantom=phantom,
-            rig=rig,
-            perception=perception,
-            controller=controller,
-            out=folder,
-            record=record,
-            overwrite=overwrite,
-            allow_unqualified=allow_unqualified,
-            enable_motion=enable_motion,
-            show=show,
-        )
+        try:
+            result = tool.run(
+                scenario,
+                seed=seed,
+                settings=options.parse_changes(changes, device),
+                phantom=phantom,
+                rig=rig,
+                perception=perception,
+                controller=controller,
+                out=folder,
+                record=record,
+                overwrite=overwrite,
+                allow_unqualified=allow_unqualified,
+                enable_motion=enable_motion,
+                show=show,
+            )
+        except tool.RunInterrupted as interrupt:
+            result = interrupt.result
     with suppress(BrokenPipeError):  # a closed pipe must not change the verdict
         options.print_rich(scorecard(result), f"Report: {folder / 'report.html'}")
     if result.verdict == "error":

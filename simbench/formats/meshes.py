@@ -11,7 +11,7 @@ from simbench.api.errors import InputError, require_extra
 from simbench.geometry.mesh import Mesh
 from simbench.geometry.vectors import Array
 
-SUFFIXES, MOST_MEGABYTES, MOST_FACES = (".stl", ".ply", ".obj"), 200, 200_000
+SUFFIXES, MOST_MEGABYTES, MOST_FACES = (".stl", ".ply", ".obj"), 200, 400_000
 
 
 @contextlib.contextmanager

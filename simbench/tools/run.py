@@ -10,6 +10,7 @@ from typing import Any
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.bench.driver_files import real_roles
+from simbench.bench.interrupts import INTERRUPTED
 from simbench.bench.metrics import METRICS
 from simbench.bench.plan import Plan, make_plan
 from simbench.bench.record import FILE_NAME
@@ -22,6 +23,14 @@ from simbench.tools.folders import claim_folder
 RECORDS = ("standard", "full")
 _SIGNAL_BYTES_PER_S, _RESERVE_BYTES = 1e6, 16_000_000
 VERDICT_FILES = ("result.json", "junit.xml", "report.html")
+
+
+class RunInterrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM, raised once the tool is safe and the run's files are written."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result.reasons[0])
+        self.result = result
 
 
 def run(
@@ -60,14 +69,17 @@ def run(
         controller=controller,
     )
     if real_roles(plan.rig):
-        return _run_real(plan, out, record, overwrite, allow_unqualified, enable_motion, show)
-    if out is None:
-        return run_plan(plan)
-    folder = claim_folder(out, overwrite)
-    if record == "full":
-        check_room(plan, folder)
-    result = run_plan(plan, folder / FILE_NAME, full=record == "full")
-    write_outputs(result, plan, folder, allow_unqualified)
+        result = _run_real(plan, out, record, overwrite, allow_unqualified, enable_motion, show)
+    elif out is None:
+        result = run_plan(plan)
+    else:
+        folder = claim_folder(out, overwrite)
+        if record == "full":
+            check_room(plan, folder)
+        result = run_plan(plan, folder / FILE_NAME, full=record == "full")
+        write_outputs(result, plan, folder, allow_unqualified)
+    if result.verdict == "error" and INTERRUPTED in result.reasons[0]:
+        raise RunInterrupted(result)
     return result
 
 

@@ -82,13 +82,16 @@ def lab(tmp_path):
         )
         chosen = {f"rig.{role}.{key}": value for key, value in own.items()} | PATIENT | small
         scenario = "subretinal-injection" if role == "robot" else "vessel-avoidance"
-        result = simbench.run(
-            scenario,
-            settings=chosen | (settings or {}),
-            out=tmp_path / "run",
-            enable_motion=enable_motion,
-            **options,
-        )
+        try:
+            result = simbench.run(
+                scenario,
+                settings=chosen | (settings or {}),
+                out=tmp_path / "run",
+                enable_motion=enable_motion,
+                **options,
+            )
+        except KeyboardInterrupt as interrupt:
+            result = interrupt.result
         assert record.read_header(tmp_path / "run" / "run.mcap").full
         assert (
             json.loads((tmp_path / "run" / "result.json").read_text())["verdict"] == result.verdict

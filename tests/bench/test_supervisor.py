@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import signal
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -126,7 +127,11 @@ def test_a_failure_in_tissue_retracts_and_leaves_a_record(
             return mishap() if observation.now_ns > 1.6e9 else super().step(observation)
 
     monkeypatch.setattr(interrupts, "HUNG_AFTER_S", 0.5 if mishap is hang else 60)
-    result = inject(MAY_STOP, controller=Fails, perception="oracle", settings=SMALL, out=tmp_path)
+    with pytest.raises(KeyboardInterrupt) if "SIG" in message else nullcontext() as raised:
+        result = inject(
+            MAY_STOP, controller=Fails, perception="oracle", settings=SMALL, out=tmp_path
+        )
+    result = raised.value.result if raised else result
     assert result.verdict == "error" and message in result.reasons[0]
     assert result.metrics["peak_force_mn"] > 0 and result.metrics["final_clearance_um"] > 1000
     assert simbench.replay(tmp_path, controller="predictive").commands.compared > 150

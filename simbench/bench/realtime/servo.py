@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from simbench.api.errors import PluginError, SimbenchError
 from simbench.api.hardware import WallClock
+from simbench.bench.interrupts import INTERRUPTED
 from simbench.bench.loop import COAST_NS
 from simbench.bench.plan import Plan
 from simbench.bench.realtime.channel import STOP_SIGNALS, Channel, hurry, kill
@@ -241,7 +242,7 @@ class Servo:
 
     def _watch(self, now_ns: int) -> None:
         if self._signal:
-            self._fail(f"The run was interrupted by {signal.Signals(self._signal).name}.")
+            self._fail(f"{INTERRUPTED} {signal.Signals(self._signal).name}.")
         elif not self._bench.is_open or len(self._bench.backlog) > _MOST_BACKLOG_BYTES:
             self._fail("the bench's process died, or stopped recording.")
         for device in self._devices.values():

@@ -19,6 +19,7 @@ from simbench.tools.run import run
 
 _VESSELS, _INJECTION = "vessel-avoidance", "subretinal-injection"
 _STATUS_PORT = "45557"  # not Micron's own, which a real one on this network may be sending to
+_SILENCE_COUNT = 30
 _SPREAD_SEEDS, _WIRE_INJECTIONS, _LONG_S = 6, 3, 600
 
 
@@ -76,6 +77,7 @@ def measure(progress: Progress) -> Iterator[Figure]:
         yield from _against_in_process(
             _INJECTION, pairs, ("depth_error_um", "time_to_target_s"), progress
         )
+        yield from _stale_data(folder / "stale")
         yield from _long_run(folder / "long", progress)
 
 
@@ -101,6 +103,62 @@ def _against_in_process(
             difference,
             at_most=float(f"{own.std(ddof=1):.3g}"),
         )
+
+
+def _stale_data(folder: Path) -> Iterator[Figure]:
+    """A Micron on loopback falls silent again and again, and times each release on its own socket."""
+    timeout_ms, late_ms = 30.0, list[float]()
+    tip, shaft = (0.0, 0.0, 60.0), (0.0, 0.0, 80.0)
+    code = _SILENCES.format(port=_STATUS_PORT, points=(tip, shaft) * 3, count=_SILENCE_COUNT)
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, text=True
+    ) as device:
+        assert device.stdout is not None
+        link = {
+            "host": "127.0.0.1",
+            "status_port": int(_STATUS_PORT),
+            "command_port": int(device.stdout.readline()),
+        }
+        settings = {f"rig.micron.{name}": value for name, value in link.items()}
+        settings |= {
+            "duration_s": 0.3 * _SILENCE_COUNT,
+            "rig.supervisor.robot_timeout_ms": timeout_ms,
+        }
+        run(
+            _VESSELS,
+            rig="mixed-micron",
+            settings=settings,
+            out=folder,
+            record="standard",
+            enable_motion=True,
+        )
+        late_ms += [float(line) - timeout_ms for line in device.stdout]
+    yield Figure(
+        f"stale status to release, past the timeout, median of {len(late_ms)}",
+        np.median(late_ms),
+        "ms",
+        at_most=2,
+    )
+    yield Figure("the same, worst", max(late_ms), "ms", at_most=2)
+
+
+_SILENCES = """
+import itertools, select, time
+from simbench.formats.micron import Flags, Mode, Status, Version
+from simbench.formats.micron_link import DeviceLink
+link, numbers = DeviceLink("127.0.0.1", status_port={port}, command_port=0), itertools.count()
+print(link.address[1], flush=True)
+for _ in range({count}):
+    goals, deadline = 0, time.monotonic() + 60
+    while goals < 150 and time.monotonic() < deadline:
+        link.send(Status(Version.V1_3, next(numbers), Flags.POSITION_VALID, *{points}))
+        last_ns = time.monotonic_ns()
+        time.sleep(0.001)
+        goals += link.receive() is not None
+    while select.select([link], [], [], 1)[0] and link.receive().mode != Mode.NORMAL:
+        pass
+    print((link.arrived_ns - last_ns) / 1e6)
+"""
 
 
 def _long_run(folder: Path, progress: Progress) -> Iterator[Figure]:
