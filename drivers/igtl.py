@@ -54,6 +54,7 @@ class _Linked(simbench.Driver):
 
     def __init__(self, settings: Any, clock: WallClock) -> None:
         super().__init__(settings, clock)
+        self._replaced = 0
         self.endpoint = self.endpoint_type(settings, clock, (self.stream,))
 
     def read(self, arrived: Arrived) -> Any:
@@ -64,6 +65,7 @@ class _Linked(simbench.Driver):
         for arrived in self.endpoint.receive():
             try:
                 if (sample := self.read(arrived)) is not None:
+                    self._replaced += newest is not None
                     newest, self.endpoint.complaint = sample, ""
             except WireError as error:
                 self.endpoint.refuse(error)
@@ -81,7 +83,7 @@ class _Linked(simbench.Driver):
         return self.endpoint.fileno()
 
     def dropped(self) -> int:
-        return self.endpoint.dropped()
+        return self.endpoint.dropped() + self._replaced
 
     def problem(self) -> str:
         return self.endpoint.problem(self.awaited)

@@ -147,6 +147,9 @@ class RobotDevice(Driver):
 
 
 class InjectorDevice(Driver):
+    class Settings(Driver.Settings):
+        watchdog_ms: float = between(0, 5000, 0.0, "without a command, it stops; a run needs one")
+
     @abstractmethod
     def measure(self) -> InjectorState | None:
         """`dispensed_ul` counts from when the driver was made."""

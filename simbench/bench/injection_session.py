@@ -34,6 +34,7 @@ class InjectionSession(Session):
             self._clock,
             vision_ns if watch_vision else None,
             rig.robot.watchdog_ms > 0,
+            self.briefing.task.volume_ul,
         )
 
     def recorder(self, writer: RecordWriter) -> Recorder:

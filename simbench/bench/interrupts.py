@@ -19,7 +19,9 @@ class Interrupted(PluginError):
 
 @contextlib.contextmanager
 def interrupts(
-    on_interrupt: Callable[[Interrupted], None], stages: Sequence[Stage] = ()
+    on_interrupt: Callable[[Interrupted], None],
+    stages: Sequence[Stage] = (),
+    signals: Sequence[int] = (signal.SIGINT, signal.SIGTERM),
 ) -> Iterator[None]:
     """A signal is raised only inside a plug-in. Anywhere else it could tear the record, so it goes
     to `on_interrupt`. Signals reach the main thread only; on another, this does nothing."""
@@ -39,7 +41,7 @@ def interrupts(
 
     with contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in signals:
                 undo.callback(signal.signal, number, signal.signal(number, on_signal))
             # Windows has no such timer, and a test runner may be using it.
             if (

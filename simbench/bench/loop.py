@@ -26,6 +26,9 @@ class Listener:
     def reading_taken(self, observation: Any) -> None:
         """Every reading of a real robot, whether or not the controller gets it."""
 
+    def commands_sent(self, commands: list[tuple[Any, ...]]) -> None:
+        """What real drivers were told: each a method's name, the time, and its numbers."""
+
     def reference_read(self, pose: Any) -> None:
         pass
 

@@ -124,6 +124,10 @@ class LoopRecorder(Listener):
     def reference_read(self, pose: ToolPose) -> None:
         self._keep("reference", pose.capture_ns, pose.arrival_ns, pose.tip_mm, pose.direction)
 
+    def commands_sent(self, commands: list[tuple[Any, ...]]) -> None:
+        for name, *row in commands:
+            self._readings[name].append(row)
+
     def _keep(self, device: str, *values: Any) -> None:
         """A raw reading, as a row of numbers."""
         row = [

@@ -34,6 +34,7 @@ class InjectorSettings(Settings):
     driver: Literal["sim"]
     flow_ul_s: float = between(0.05, 20, 8.55, "at most")
     ramp_ul_s2: float = between(0.1, 10_000, 20.0)
+    watchdog_ms: float = between(0, 5000, 100.0, "in `serve`: without a command, it stops")
 
 
 class SimulatedRobot:

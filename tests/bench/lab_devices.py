@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -31,12 +32,18 @@ class _Logs:
             if self.settings.mishap == "dies":
                 os.kill(os.getpid(), signal.SIGKILL)
             self.broken = self.settings.mishap
+        if self.settings.mishap == "blocks" and marker.exists():
+            time.sleep(600)
         if self.broken == "raises":
             self.broken = ""
             raise OSError("cable out")
         return self.broken == "silent"
 
     commanded, broken = False, ""
+
+    @property
+    def ended(self):
+        return self.broken == "ends"
 
 
 class Robot(_Logs, RobotDevice):

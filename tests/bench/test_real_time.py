@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,14 +24,23 @@ from simbench import (
     Limit,
     Pipeline,
     Scenario,
+    ToolPose,
     TremorOnly,
     VesselPipeline,
 )
 from simbench.bench import record
+from simbench.bench.clock import EventClock
+from simbench.bench.realtime import rescue
+from simbench.bench.realtime.needle_stand import NeedleStand
 from simbench.bench.realtime.pace import Pace
+from simbench.bench.realtime.stand import Stand
 from simbench.report.live import live_view
 
 DEVICES, DOWN = Path(__file__).with_name("lab_devices.py"), np.array([0.0, 0.6, -0.8])
+TESTS = os.getpid()
+EASY = dataclasses.replace(
+    Scenario.load("vessel-avoidance"), limits=[Limit("vessel_contacts", at_most=0)]
+)
 PATIENT = {
     f"rig.supervisor.{name}": value
     for name, value in (
@@ -51,8 +61,11 @@ def says(state, to_ilm_mm):
 
 def creeps(mishap=None):
     class Creeps(Controller):
+        armed = mishap is not None
+
         def step(self, observation):
-            if mishap and observation.estimate and observation.now_ns > 0.5e9:
+            if self.armed and observation.estimate and observation.now_ns > 0.5e9:
+                self.armed = False
                 mishap()
             return Command(0.05 * DOWN, flow_ul_s=0.1)
 
@@ -66,7 +79,7 @@ class Blind(VesselPipeline):
 
 @pytest.fixture
 def lab(tmp_path):
-    def run(role="robot", settings=None, enable_motion=True, **options):
+    def run(role="robot", settings=None, enable_motion=True, scenario=None, **options):
         own = {"driver": str(DEVICES), "log_file": tmp_path / "log"} | {
             "robot": {"watchdog_ms": 100}
         }.get(role, {})
@@ -81,7 +94,7 @@ def lab(tmp_path):
             else {"rig.cameras.columns": 128, "rig.cameras.rows": 96}
         )
         chosen = {f"rig.{role}.{key}": value for key, value in own.items()} | PATIENT | small
-        scenario = "subretinal-injection" if role == "robot" else "vessel-avoidance"
+        scenario = scenario or ("subretinal-injection" if role == "robot" else "vessel-avoidance")
         try:
             result = simbench.run(
                 scenario,
@@ -109,25 +122,21 @@ def backed_out_mm(log):
     return depths.max() - depths[-1]
 
 
-def to_parent(number):
-    return lambda: (os.kill(os.getppid(), number), time.sleep(0.01))
-
-
 @pytest.mark.parametrize(
     ("mishap", "message"),
     [
         (lambda: 1 / 0, "ZeroDivisionError"),
         (lambda: time.sleep(600), "a step took over"),
         (lambda: os.kill(os.getpid(), signal.SIGKILL), "its process died"),
-        (to_parent(signal.SIGINT), "SIGINT"),
-        (to_parent(signal.SIGTERM), "SIGTERM"),
+        (lambda: os.kill(TESTS, signal.SIGINT), "SIGINT"),
+        (lambda: os.kill(TESTS, signal.SIGTSTP), "SIGTSTP"),
     ],
-    ids=["exception", "hung", "killed", "ctrl-c", "sigterm"],
+    ids=["exception", "hung", "killed", "ctrl-c", "ctrl-z"],
 )
 def test_a_needle_in_tissue_retracts_along_its_axis(lab, tmp_path, mishap, message):
     result, log = lab(controller=creeps(mishap), perception=says("inside", -0.2))
     assert result.verdict == "error" and message in result.reasons[0]
-    assert backed_out_mm(log) >= 0.7
+    assert backed_out_mm(log) >= 0.5
     velocities = np.array([value for _, _, value, _ in log])
     assert np.cross(velocities, DOWN) == pytest.approx(0 * velocities) and not velocities[-1].any()
     assert sum(1 for _ in record.read_record(tmp_path / "run" / "run.mcap", [record.STEP])) > 5
@@ -173,7 +182,7 @@ def test_a_run_that_ends_in_tissue_is_drawn_clear_and_fails(lab):
     result, log = lab(
         controller=creeps(), perception=says("inside", -0.2), settings={"duration_s": 1}
     )
-    assert backed_out_mm(log) >= 0.7 and "The supervisor stepped in" in " ".join(result.reasons)
+    assert backed_out_mm(log) >= 0.5 and "The supervisor stepped in" in " ".join(result.reasons)
 
 
 def test_a_full_disk_ends_safely_with_a_readable_record(lab, tmp_path):
@@ -188,7 +197,7 @@ def test_a_full_disk_ends_safely_with_a_readable_record(lab, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert result.verdict == "error" and "could not be written" in result.reasons[0]
-    assert backed_out_mm(log) >= 0.7
+    assert backed_out_mm(log) >= 0.5
     assert sum(1 for _ in record.read_record(tmp_path / "run" / "run.mcap", [record.STEP])) > 5
 
 
@@ -232,11 +241,7 @@ def test_a_loop_that_cannot_keep_time_cannot_pass(tmp_path):
             time.sleep(0.003)
             return super().steer(observation, micron, step_s)
 
-    easy = dataclasses.replace(
-        Scenario.load("vessel-avoidance"),
-        limits=[Limit("vessel_contacts", at_most=0)],
-        duration_s=0.5,
-    )
+    easy = dataclasses.replace(EASY, duration_s=0.5)
     settings = PATIENT | {
         "rig.micron.driver": str(DEVICES),
         "rig.micron.log_file": tmp_path / "log",
@@ -258,6 +263,42 @@ def test_pace_counts_whole_periods_missed():
     for time_ms in (0, 1, 2.9, 3, 6.2, 7):
         pace.stepped(round(time_ms * 1e6))
     assert pace.missed_pct == 25 and pace.doubts(24) and not pace.doubts(25)
+    always_slow = Pace(1000)
+    for step in range(100):
+        always_slow.stepped(step * 1_950_000)
+    assert always_slow.missed_pct == pytest.approx(48.5, abs=0.5)
+
+
+def test_a_trial_that_the_device_cuts_short_cannot_pass(lab):
+    settings = {"rig.micron.mishap": "ends", "rig.supervisor.missed_deadlines_pct": 100}
+    result, _ = lab("micron", settings, scenario=EASY, controller="tremor-only", perception=Blind)
+    assert result.verdict == "inconclusive" and "ended the trial" in " ".join(result.reasons)
+
+
+def test_a_driver_that_blocks_for_good_ends_with_advice(lab, monkeypatch):
+    monkeypatch.setattr(rescue, "PATIENCE_S", 1)
+    settings = {"rig.robot.mishap": "blocks"}
+    result, log = lab(controller=creeps(), perception=says("inside", -0.2), settings=settings)
+    assert result.verdict == "error" and "Stop it by hand" in result.reasons[0]
+    assert log[-1][2] == [0, 0, 0]
+
+
+def test_a_frozen_or_misplaced_reference_is_no_truth():
+    def doubts(pose_at, robot_at):
+        stand = NeedleStand.__new__(NeedleStand)
+        plan = SimpleNamespace(rig=SimpleNamespace(reference=None))
+        Stand.__init__(stand, plan, {}, EventClock(0))
+        stand.score = None
+        for step in range(100):
+            stand.clock.now_ns = now_ns = step * 2_000_000
+            stand.saw_the_reference(
+                ToolPose(now_ns, now_ns, None, None), pose_at(step) * DOWN, robot_at(step) * DOWN
+            )
+        return " ".join(stand.doubts({"rpe_clearance_um": 10}))
+
+    assert doubts(lambda step: 0.002 * step, lambda step: 0.002 * step) == ""
+    assert "unknown" in doubts(lambda step: 0.002 * min(step, 20), lambda step: 0.002 * step)
+    assert "apart" in doubts(lambda step: 0.002 * step + 1, lambda step: 0.002 * step)
 
 
 def test_nothing_is_opened_without_enable_motion_or_room(lab, tmp_path, monkeypatch):

@@ -146,7 +146,11 @@ def test_one_command_holds_until_the_watchdog_if_there_is_one(watchdog_ms, moved
             link.send(velocity(SIDEWAYS))
             link.send(notes.Flow(flow_ul_s=1).message())
 
-    result = in_lockstep(NEEDLE, stepping(act), settings={"rig.robot.watchdog_ms": watchdog_ms})
+    result = in_lockstep(
+        NEEDLE,
+        stepping(act),
+        settings={f"rig.{role}.watchdog_ms": watchdog_ms for role in ("robot", "injector")},
+    )
     assert seen[-1][0] - seen[0][0] == pytest.approx(moved_mm, abs=0.015)
     assert 10 * result.metrics["dispensed_fraction"] == pytest.approx(dose_ul, abs=0.02)
 

@@ -4,14 +4,18 @@ import dataclasses
 import os
 import signal
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import simbench
 from simbench import Command, Controller, Estimate, Goal, Limit, Scenario, TremorOnly
+from simbench.api.drivers import Devices
+from simbench.api.messages import RobotState
 from simbench.bench import interrupts, record
 from simbench.bench.oracle import Oracle, VesselOracle
+from simbench.bench.supervisor.needle import NeedleLimits, NeedleSupervisor
 from simbench.bench.vessels.steps import unpack_steps
 from simbench.control.predictive import Predictive
 
@@ -160,3 +164,82 @@ def test_a_wild_goal_is_cut_to_a_step_and_a_lost_tool_is_released(avoid, tmp_pat
     )
     assert valid - 1 <= result.metrics["limited_commands"] <= valid < 1990
     assert "lost the tool" in events(tmp_path)[0][1]
+
+
+class Bench:
+    """A supervisor alone, with a robot that follows positions late and with an offset."""
+
+    now_ns = 0
+
+    def __init__(self, lag_s=0.001, offset_mm=0.0):
+        self.tip = self.goal = np.zeros(3)
+        self.lag_s, self.offset_mm, self.flow, self.depths = lag_s, offset_mm, 0, []
+        pump = SimpleNamespace(
+            measure=lambda: None, set_flow=lambda flow: setattr(self, "flow", flow)
+        )
+        self.supervisor = NeedleSupervisor(
+            Devices(None, self, pump), NeedleLimits(), self, 10**9, False, 10
+        )
+        self.supervisor.observe(None)
+
+    def measure(self):
+        return RobotState(self.now_ns, self.now_ns, self.tip, IN, np.zeros(3))
+
+    def servo_cp(self, goal):
+        self.goal = goal
+
+    def sees(self, state, *distances_mm):
+        for to_ilm_mm in distances_mm:
+            self.supervisor.take(Estimate(self.now_ns, state, to_ilm_mm, 0.3), self.now_ns)
+
+    def run(self, seconds, command=None):
+        for _ in range(round(1000 * seconds)):
+            self.now_ns += 10**6
+            self.tip = self.tip + (self.goal + self.offset_mm * IN - self.tip) * 0.001 / self.lag_s
+            self.depths.append(self.tip @ IN)
+            self.supervisor.observe(None)
+            if command:
+                self.supervisor.apply(command)
+
+
+IN = np.array([0.0, 0.6, -0.8])
+
+
+def test_a_held_needle_does_not_creep():
+    bench = Bench(offset_mm=0.002)
+    bench.sees("above", 3.0)
+    bench.run(2, Command(0.1 * IN, flow_ul_s=1e6))
+    assert np.ptp(bench.depths[1100:]) < 1e-9 < bench.depths[900] and bench.flow == 0
+
+
+def test_a_lagging_needle_goes_no_deeper_once_it_is_stopped():
+    bench = Bench(lag_s=0.08)
+    bench.sees("above", 0.3)
+    bench.run(0.4, Command(2 * IN, flow_ul_s=1e6))
+    assert bench.flow == 20
+    bench.supervisor.stop("test")
+    bench.run(2)
+    assert max(bench.depths) == bench.depths[399] and bench.supervisor.settled
+
+
+@pytest.mark.parametrize("wrong", [("inside", -40.0), ("above", 2.0), ("unknown", None)])
+def test_one_wrong_estimate_neither_prevents_nor_stretches_a_retraction(wrong):
+    bench = Bench()
+    bench.sees("above", 0.3)
+    bench.run(0.5, Command(IN))
+    bench.sees("inside", -0.2)
+    bench.sees(*wrong)
+    bench.supervisor.stop("test")
+    bench.run(3)
+    assert -2.55 < bench.depths[-1] < -2.15
+
+
+def test_a_goal_that_is_changed_after_it_was_checked_is_refused(avoid):
+    class Spoils(TremorOnly):
+        def steer(self, observation, micron, step_s):
+            goal = Goal(micron.hand_mm)
+            goal.servo_cp_mm[0] = np.nan
+            return goal
+
+    result = avoid(controller=Spoils, perception="oracle", settings=SMALL_PAIRS)
+    assert result.verdict == "error" and "finite" in result.reasons[0]

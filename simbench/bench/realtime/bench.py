@@ -10,8 +10,7 @@ from simbench.api.hardware import WallClock
 from simbench.bench.loop import Listener
 from simbench.bench.realtime import pace as stages
 from simbench.bench.realtime.channel import Channel
-from simbench.bench.realtime.devices import Device
-from simbench.bench.realtime.frames import Relay
+from simbench.bench.realtime.frames import ImagerThread, Relay
 from simbench.bench.realtime.pace import Pace
 from simbench.bench.realtime.packing import unpack_command, unpack_observation
 from simbench.bench.realtime.servo import Ending
@@ -39,14 +38,16 @@ class Bench:
         stand: Stand,
         servo: Channel,
         relay: Relay,
-        imager: Device | None,
+        imager: ImagerThread | None,
         wall: WallClock,
         pace: Pace,
+        listeners: list[Listener],
     ) -> None:
         self._stand, self._servo, self._relay, self._imager = stand, servo, relay, imager
         self._wall, self._pace, self._clock = wall, pace, stand.clock
-        self.listeners: list[Listener] = []
+        self.listeners = listeners
         self.estimate: Any = None
+        self.supervisors_memory = None
         self.error = self._message = self._alarm = ""
         self._latency_ms: float | None = None
         self._shown = (0.0, 0)
@@ -65,8 +66,6 @@ class Bench:
             self._stand.imager.start(self._relay.offer)
         while self._servo.is_open:
             sources: list[Any] = [self._servo] + ([] if self.error else [perception])
-            if self._imager is not None and (source := self._imager.call("fileno")) is not None:
-                sources.append(source)
             if self._servo in select.select(sources, [], [], 0.002)[0]:
                 for message in self._servo.receive():
                     if isinstance(message, SimbenchError):
@@ -95,18 +94,20 @@ class Bench:
         getattr(self, f"_on_{name}")(*content)
 
     def _pass_frames(self) -> None:
-        imager = self._imager
-        if imager is not None:
-            if (frame := imager.measure()) is not None and frame.capture_ns >= 0:
+        if self._imager is not None:
+            for frame in self._imager.frames():
                 self._relay.offer(frame)
-            if imager.failure:
-                raise PluginError(imager.failure)
-            if imager.driver.ended and not imager.driver.is_live(imager.driver.settings):
+            if self._imager.failure:
+                raise PluginError(self._imager.failure)
+            if self._imager.played_out:
                 self._servo.send(None)
         if not self.error:
             self._relay.pump(self._clock.now_ns)
 
-    def _on_time(self) -> None:
+    def _on_time(self, sent: list[tuple[Any, ...]], memory: Any) -> None:
+        self.supervisors_memory = memory
+        for listener in self.listeners:
+            listener.commands_sent(sent)
         self._stand.advance_to(self._clock.now_ns)
 
     def _on_reading(self, packed: tuple[Any, ...]) -> None:
@@ -139,8 +140,8 @@ class Bench:
         self._stand.commanded(command)
         self._alarm = getattr(command, "alarm", "")
         if (field := getattr(command, "scan", None)) is not None:
-            scanner: Any = self._stand.imager
-            scanner.steer(field) if self._imager is None else self._imager.call("steer", field)
+            scanner: Any = self._imager or self._stand.imager
+            scanner.steer(field)
         for listener in self.listeners:
             listener.stepped(observation, command)
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 _LENGTH = struct.Struct("<I")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
 
 
 class Channel:
@@ -70,11 +70,12 @@ def channel_pair() -> tuple[Channel, Channel]:
 
 
 def spawn(work: Callable[[], None], not_its_own: Sequence[Channel]) -> int:
-    """Fork. The child ignores signals: Ctrl-C reaches us all, and the servo decides the order."""
+    """Fork. The terminal's signals do not reach the child, since the servo decides the order."""
     pid = os.fork()
     if pid:
         return pid
     try:
+        os.setsid()
         for number in STOP_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
         for channel in not_its_own:

@@ -5,13 +5,15 @@ import dataclasses
 import time
 from typing import Any
 
+import numpy as np
+
 from simbench.api.errors import PluginError
 from simbench.api.hardware import ToolPose, WallClock
 from simbench.api.messages import InjectorState, RobotState
 from simbench.api.oct import OctScan
 from simbench.api.stereo import StereoPair
 from simbench.api.vessels import MicronState
-from simbench.bench.driver_files import open_driver, real_roles
+from simbench.bench.driver_files import SIMULATED, open_driver, real_roles
 from simbench.bench.plugins import blame
 
 FIRST_SAMPLE_S = 15.0
@@ -33,6 +35,7 @@ class Device:
         self.driver = open_driver(role, settings.model_dump(), clock)
         self.failure, self._dropped_before = "", 0
         self.newest: Any = None
+        self.sent: list[tuple[Any, ...]] = []  # for the record: what the supervisor let through
 
     def call(self, method: str, *arguments: Any) -> Any:
         try:
@@ -55,6 +58,8 @@ class Device:
         elif not sample.capture_ns <= sample.arrival_ns <= self._clock.now_ns + 1_000_000:
             # A time in the future would never go stale.
             self.failure = self.failure or f"{self._name}: its times are not from self.clock."
+        elif isinstance(sample, ToolPose) and not np.isfinite(sample[2:]).all():
+            self.failure = self.failure or f"{self._name}: a pose is not finite."
         else:
             self.newest = sample
             return sample
@@ -81,13 +86,19 @@ class Device:
         raise PluginError(self.failure or silence.strip())
 
     def servo_cv(self, velocity_mm_s: Any) -> None:
-        self.call("servo_cv", velocity_mm_s)
+        self._command("servo_cv", velocity_mm_s)
 
     def servo_cp(self, position_mm: Any) -> None:
-        self.call("servo_cp", position_mm)
+        self._command("servo_cp", position_mm)
 
     def set_flow(self, flow_ul_s: float) -> None:
-        self.call("set_flow", flow_ul_s)
+        self._command("set_flow", flow_ul_s)
+
+    def _command(self, name: str, value: Any) -> None:
+        self.call(name, value)
+        self.sent.append(
+            (name, self._clock.now_ns, *([] if value is None else np.ravel(value).tolist()))
+        )
 
 
 def open_devices(
@@ -111,6 +122,12 @@ class Pump:
     ramp_ul_s2: float
     _wanted_ul_s = _flow_ul_s = _dispensed_ul = 0.0
     _measured_ns = 0
+
+    @classmethod
+    def of(cls, clock: WallClock, settings: Any) -> "Pump":
+        """In place of a real injector, as in a rescue, it gives nothing."""
+        simulated = settings.driver == SIMULATED
+        return cls(clock, *((settings.flow_ul_s, settings.ramp_ul_s2) if simulated else (0.0, 0.0)))
 
     def measure(self) -> InjectorState:
         now_ns = self.clock.now_ns

@@ -1,5 +1,7 @@
 """Carries frames from the imager to perception, and estimates on to the servo."""
 
+import select
+import threading
 import time
 from collections import deque
 from collections.abc import Callable
@@ -10,8 +12,49 @@ from simbench.api.hardware import WallClock
 from simbench.bench.loop import Listener, for_the_controller
 from simbench.bench.realtime import pace as stages
 from simbench.bench.realtime.channel import Channel
+from simbench.bench.realtime.devices import Device
 from simbench.bench.realtime.pace import Pace
 from simbench.bench.realtime.workers import FrameBuffer
+
+_POLL_S, _MOST_WAITING = 0.002, 200
+
+
+class ImagerThread:
+    """Takes a real imager's frames as they come, so that a slow disk loses none."""
+
+    def __init__(self, device: Device) -> None:
+        self._device, self._closing = device, threading.Event()
+        self._frames: deque[Any] = deque()
+        self._fields: deque[Any] = deque(maxlen=1)
+        self.steer, self.played_out, self.overflowed = self._fields.append, False, 0
+        self._thread = threading.Thread(target=self._read, daemon=True)
+        self._thread.start()
+
+    @property
+    def failure(self) -> str:
+        return self._device.failure
+
+    def frames(self) -> list[Any]:
+        return [self._frames.popleft() for _ in range(len(self._frames))]
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join(1.0)
+
+    def _read(self) -> None:
+        device = self._device
+        recording = not device.driver.is_live(device.driver.settings)
+        while not self._closing.is_set():
+            if self._fields:
+                device.call("steer", self._fields.pop())
+            if (frame := device.measure()) is None:
+                self.played_out = recording and device.driver.ended
+                source = device.call("fileno")
+                select.select([] if source is None else [source], [], [], _POLL_S)
+            elif len(self._frames) >= _MOST_WAITING:
+                self.overflowed += 1
+            elif frame.capture_ns >= 0:
+                self._frames.append(frame)
 
 
 class Relay:
@@ -47,11 +90,11 @@ class Relay:
                 listener.scan_skipped(self._waiting)
         self._waiting = None
 
-    def finish(self) -> None:
+    def finish(self, unread: list[Any]) -> None:
         """Record the frames that perception will now never answer."""
-        self.skip()
-        self._waiting, self._busy_with = self._busy_with, None
-        self.skip()
+        waiting, self._waiting = self._waiting, None
+        for frame in (self._busy_with, waiting, *unread, None):
+            self.offer(frame)
 
     def pump(self, heard_until_ns: int) -> None:
         """A frame is scored against truth, which is known up to `heard_until_ns`."""

@@ -78,8 +78,9 @@ class HandheldStand(Stand):
 
     @staticmethod
     def supervise(
-        rig: Any, devices: dict[str, Any], scanner: Any, clock: WallClock, budget_ms: float | None
+        plan: Plan, devices: dict[str, Any], scanner: Any, clock: WallClock, budget_ms: float | None
     ) -> MicronSupervisor:
+        rig = plan.rig
         frame_ns = round(1e9 / rig.cameras.rate_hz) if rig.cameras.driver == "sim" else _FRAME_NS
         vision_ns = rig.supervisor.vision_ns(frame_ns, budget_ms)
         return MicronSupervisor(devices["micron"], rig.supervisor, clock, vision_ns)
@@ -103,8 +104,8 @@ class HandheldStand(Stand):
         self._goal = command or self._goal
 
     def follow_reference(self, pose: ToolPose) -> None:
-        self._reference = pose
-        self.saw_the_tool()
+        self._reference, tip_mm = pose, self._table_from_reference.point(pose.tip_mm)
+        self.saw_the_reference(pose, tip_mm, self._table_from_tracker.point(self._state.tip_mm))
         self._move()
 
     def _move(self, tracked: bool = True) -> None:

@@ -44,6 +44,9 @@ def check_mix(plan: Plan, enable_motion: bool) -> None:
         "a reference needs placement_file, which places the phantom in Micron's tracker.": (
             mover == "micron" and "reference" in kinds and not plan.rig.placement_file
         ),
+        "a real injector must stop by itself on a lost link. State its injector.watchdog_ms.": (
+            pumps == "real" and not plan.rig.injector.watchdog_ms
+        ),
         "the oracle runs on simulated devices only.": issubclass(
             plan.perception.factory, ReadsTruth
         ),

@@ -7,7 +7,7 @@ import numpy as np
 from simbench.api.algorithms import Briefing, Calibration
 from simbench.api.drivers import Devices
 from simbench.api.hardware import ToolPose, WallClock
-from simbench.api.messages import Estimate, Observation
+from simbench.api.messages import Estimate, Observation, RobotState
 from simbench.api.oct import OctScan
 from simbench.api.tasks import Injection
 from simbench.bench.clock import EventClock
@@ -37,6 +37,7 @@ class NeedleStand(Stand):
         super().__init__(plan, first, clock)
         task, rig, robot = plan.task, plan.rig, first["robot"]
         assert isinstance(task, Injection)
+        self._robot: RobotState = robot
         self._world: FollowerWorld | None = None
         self._oct: SimulatedOct | None = None
         self._by_reference, file = "reference" in first, rig.robot.registration_file
@@ -82,11 +83,11 @@ class NeedleStand(Stand):
 
     @staticmethod
     def supervise(
-        rig: Any, devices: dict[str, Any], scanner: Any, clock: WallClock, budget_ms: float | None
+        plan: Plan, devices: dict[str, Any], scanner: Any, clock: WallClock, budget_ms: float | None
     ) -> NeedleSupervisor:
-        pump = devices.get("injector") or Pump(
-            clock, rig.injector.flow_ul_s, rig.injector.ramp_ul_s2
-        )
+        rig = plan.rig
+        assert isinstance(plan.task, Injection)
+        pump = devices.get("injector") or Pump.of(clock, rig.injector)
         frame_ns = (
             rig.oct.line_count(rig.oct.pattern) * rig.oct.line_ns
             if rig.oct.driver == "sim"
@@ -98,6 +99,7 @@ class NeedleStand(Stand):
             clock,
             rig.supervisor.vision_ns(frame_ns, budget_ms),
             rig.robot.watchdog_ms > 0,
+            plan.task.volume_ul,
         )
 
     def recorder(self, writer: RecordWriter) -> Recorder:
@@ -110,17 +112,20 @@ class NeedleStand(Stand):
 
     def follow(self, observation: Observation) -> None:
         robot, world = observation.robot, self._world
+        self._robot = robot or self._robot
         if world is not None and observation.injector is not None:
             world.dose_to(self.clock.now_ns, observation.injector.dispensed_ul)
         if world is not None and robot is not None and not self._by_reference:
+            self.saw_the_tool()
             self._move(self._oct_from_robot, robot.measured_cp_mm, robot.direction)
 
     def follow_reference(self, pose: ToolPose) -> None:
+        by_robot_mm = self._oct_from_robot.point(self._robot.measured_cp_mm)
+        self.saw_the_reference(pose, self._oct_from_reference.point(pose.tip_mm), by_robot_mm)
         self._move(self._oct_from_reference, pose.tip_mm, pose.direction)
 
     def _move(self, frame: Transform, tip_mm: Any, direction: Any) -> None:
         assert self._world is not None
-        self.saw_the_tool()
         self._world.see(self.clock.now_ns, frame.point(tip_mm), frame.vector(direction))
 
     def advance_to(self, time_ns: int) -> None:

@@ -22,8 +22,8 @@ class Pace:
         self._period_ns = 1e9 / control_rate_hz
         self._fresh: dict[str, list[float]] = defaultdict(list)
         self._histograms: dict[str, Histogram] = defaultdict(Histogram)  # in µs
-        self._last_step_ns: int | None = None
-        self.steps = self.frames = self.missed = self.skipped_frames = self._longest_stall = 0
+        self._first_step_ns = self._last_step_ns = 0
+        self.steps = self.frames = self._late = self.skipped_frames = self._longest_stall = 0
 
     def add(self, stage: str, time_ms: float) -> None:
         self._fresh[stage].append(1000 * max(time_ms, 0))
@@ -31,13 +31,20 @@ class Pace:
             self._histogram(stage)
 
     def stepped(self, now_ns: int) -> None:
-        """A step that comes a whole period late has missed a deadline."""
-        if self._last_step_ns is not None:
+        """A step a whole period late has missed a deadline. So has a loop that is always slow."""
+        if self.steps:
             periods = (now_ns - self._last_step_ns) / self._period_ns
             self.add(JITTER, abs(periods - 1) * self._period_ns / 1e6)
-            self.missed += max(int(periods) - 1, 0)
+            self._late += max(int(periods) - 1, 0)
             self._longest_stall = max(self._longest_stall, int(periods) - 1)
+        else:
+            self._first_step_ns = now_ns
         self._last_step_ns, self.steps = now_ns, self.steps + 1
+
+    @property
+    def missed(self) -> int:
+        periods = (self._last_step_ns - self._first_step_ns) / self._period_ns
+        return max(self._late, int(periods) + 1 - self.steps)
 
     def _histogram(self, stage: str) -> Histogram:
         self._histograms[stage].add(np.array(self._fresh.pop(stage, [])))

@@ -13,22 +13,24 @@ from simbench.bench import record
 from simbench.bench.clock import EventClock
 from simbench.bench.closed_loop import conclude
 from simbench.bench.interrupts import interrupts
+from simbench.bench.loop import Listener
 from simbench.bench.plan import Plan
 from simbench.bench.realtime.bench import Bench, Live
-from simbench.bench.realtime.channel import Channel, channel_pair, kill, spawn
+from simbench.bench.realtime.channel import STOP_SIGNALS, Channel, channel_pair, kill, spawn
 from simbench.bench.realtime.controllers import Apart, Inline
 from simbench.bench.realtime.devices import FIRST_SAMPLE_S, Device, open_devices
-from simbench.bench.realtime.frames import Relay
+from simbench.bench.realtime.frames import ImagerThread, Relay
 from simbench.bench.realtime.handheld_stand import HandheldStand
 from simbench.bench.realtime.mixes import kinds_of
 from simbench.bench.realtime.needle_stand import NeedleStand
 from simbench.bench.realtime.pace import Pace
-from simbench.bench.realtime.servo import ROLES, Ending, run_servo
+from simbench.bench.realtime.rescue import rescue
+from simbench.bench.realtime.servo import Ending, run_servo
 from simbench.bench.realtime.stand import Stand
 from simbench.bench.realtime.workers import FrameBuffer, run_controller, run_perception
 from simbench.bench.trial import OpenRecord, Trial
 
-_WARM_UP_S, _RATE_SAMPLE_S = 600.0, 0.5
+_WARM_UP_S, _RATE_SAMPLE_S, _EARLY_S = 600.0, 0.5, 0.1
 
 
 class RealTimeRun:
@@ -130,71 +132,52 @@ class RealTimeRun:
         return size * count / _RATE_SAMPLE_S
 
     def _run(self, stand: Stand, writer: Any) -> None:
-        plan, trial, wall, pace = (
-            self._plan,
-            self._trial,
-            self._wall,
-            Pace(self._plan.rig.control_rate_hz),
-        )
+        plan, trial, wall = self._plan, self._trial, self._wall
+        pace, held_ms = Pace(plan.rig.control_rate_hz), plan.run.latency.perception_ms
         relay = Relay(
-            plan.perception.name,
-            self._perception,
-            self._servo,
-            self._frames,
-            wall,
-            pace,
-            plan.run.latency.perception_ms,
+            plan.perception.name, self._perception, self._servo, self._frames, wall, pace, held_ms
         )
-        bench = Bench(stand, self._servo, relay, self._imager, wall, pace)
-        bench.listeners = [stand.score, stand.recorder(writer)] if writer else [stand.score]
-        with interrupts(bench.fail):
-            wall.zero_ns = time.monotonic_ns()
-            if self._imager is not None:
-                self._imager.forget()
+        listeners: list[Listener] = [stand.score]
+        listeners += [stand.recorder(writer)] if writer else []
+        wall.zero_ns, imager = time.monotonic_ns(), None
+        if self._imager is not None:
+            self._imager.forget()
+            imager = ImagerThread(self._imager)
+        bench = Bench(stand, self._servo, relay, imager, wall, pace, listeners)
+        with interrupts(bench.fail, signals=STOP_SIGNALS):
             self._servo.send((wall.zero_ns, self._budget_ms))
-            ending = bench.run(self._perception, self._show) or self._rescue(bench)
-            relay.finish()
+            try:
+                ending = bench.run(self._perception, self._show) or self._rescue(bench)
+            finally:
+                if imager is not None:
+                    imager.close()
+            relay.finish(imager.frames() if imager else [])
             if writer:
                 writer.json(record.TIMING, pace.spreads())
-            dropped = (
-                ending.dropped
-                + pace.skipped_frames
-                + (self._imager.dropped() if self._imager else 0)
-            )
+            lost = imager.overflowed + self._imager.dropped() if imager and self._imager else 0
             trial.metrics = pace.metrics() | {
                 "limited_commands": ending.limited,
-                "dropped_samples": dropped,
+                "dropped_samples": ending.dropped + pace.skipped_frames + lost,
             }
-            conclude(trial, stand, bench.listeners, stand.clock.now_ns, ending.completed)
-        trial.wall_s, trial.overruled = ending.end_ns / 1e9, ending.overruled
-        trial.error = ending.error or bench.error or None
+            conclude(trial, stand, listeners, stand.clock.now_ns, ending.completed)
+        trial.wall_s, error = ending.end_ns / 1e9, ending.error or bench.error
+        trial.error = f"{error} {ending.advice}".strip() if error else None
+        trial.overruled = f"{ending.overruled} {ending.advice}".strip()
         trial.doubts = pace.doubts(plan.rig.supervisor.missed_deadlines_pct) + stand.doubts(
             trial.metrics
         )
+        if self._type is HandheldStand and trial.wall_s < plan.run.duration_s - _EARLY_S:
+            trial.doubts.append(
+                f"Micron ended the trial after {trial.wall_s:.1f} of its {plan.run.duration_s:g} s."
+            )
         if "replayed" in kinds_of(plan.rig).values():
             trial.open_loop = "No command can change a recording, so a replayed rig has no verdict."
 
     def _rescue(self, bench: Bench) -> Ending:
-        """The servo's process is gone, so this one opens the robot and makes it safe."""
         kill(self._servo_pid)
         os.waitid(os.P_PID, self._servo_pid, os.WEXITED | os.WNOWAIT)  # until its ports are free
-        error, wall, rig = (
-            bench.error or "the servo's process died or hung.",
-            self._wall,
-            self._plan.rig,
-        )
-        try:
-            with contextlib.ExitStack() as closing:
-                devices = open_devices(rig, tuple(set(ROLES) - {"reference"}), wall, closing)
-                supervisor = self._type.supervise(rig, devices, None, wall, None)
-                while supervisor.observe(None) and not all(
-                    each.newest for each in devices.values()
-                ):
-                    next(each for each in devices.values() if not each.newest).first_sample()
-                supervisor.take_over(bench.estimate, error)
-                while not supervisor.settled:
-                    time.sleep(0.001)
-                    supervisor.observe(None)
-        except SimbenchError as failure:
-            error += f" The tool could not be made safe: {failure}"
-        return Ending(wall.now_ns, False, error, "", 0, 0)
+        error = bench.error or "the servo's process died or hung."
+        advice = rescue(self._plan, self._type, self._wall, bench.supervisors_memory)
+        for listener in bench.listeners:
+            listener.supervisor_said(f"{error} {advice or 'Another process made the tool safe.'}")
+        return Ending(self._wall.now_ns, False, error, "", advice, 0, 0)

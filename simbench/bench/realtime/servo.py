@@ -31,6 +31,7 @@ class Ending(NamedTuple):
     completed: bool
     error: str
     overruled: str
+    advice: str
     limited: int
     dropped: int
 
@@ -62,7 +63,7 @@ def run_servo(
             for device in devices.values():
                 device.forget()
             servo = Servo(plan, clock, devices, bench, controller)
-            ending = servo.run(stand.supervise(plan.rig, devices, servo, clock, budget_ms))
+            ending = servo.run(stand.supervise(plan, devices, servo, clock, budget_ms))
         bench.send(ending)
     except SimbenchError as error:
         bench.send(error)
@@ -141,6 +142,7 @@ class Servo:
             self._completed,
             self._error,
             supervisor.overruled,
+            supervisor.advice,
             supervisor.limited,
             dropped,
         )
@@ -255,5 +257,8 @@ class Servo:
             self._mover.call("report_alarm", alarm)
 
     def _flush(self, now_ns: int) -> None:
-        self._bench.send([*self._events, ("time", now_ns)])
+        sent = [each for device in self._devices.values() for each in device.sent]
+        for device in self._devices.values():
+            device.sent.clear()
+        self._bench.send([*self._events, ("time", now_ns, sent, self._supervisor.memory)])
         self._events, self._flushed_ns = [], now_ns

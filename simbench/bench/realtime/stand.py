@@ -1,6 +1,7 @@
 """What the real-time runner needs of a procedure. With real devices, truth may be missing."""
 
 import hashlib
+import math
 from abc import abstractmethod
 from typing import Any
 
@@ -12,8 +13,9 @@ from simbench.bench.plan import Plan
 from simbench.bench.result import NO_REFERENCE
 from simbench.bench.session import Score, Scored
 from simbench.bench.supervisor.base import Supervisor
+from simbench.geometry.vectors import Array
 
-_LONGEST_GAP_NS = 50_000_000
+_LONGEST_GAP_NS, _FROZEN_MM, _DISAGREEMENT_MM = 50_000_000, 0.02, 0.5
 
 
 class NoTruth(Score):
@@ -47,11 +49,13 @@ class Stand(Scored):
     def __init__(self, plan: Plan, first: dict[str, Any], clock: EventClock) -> None:
         self.plan, self.clock, self.score = plan, clock, NoTruth()
         self._followed_ns = self._longest_gap_ns = 0
+        self._last_change: tuple[Array, Array] | None = None
+        self._disagreement_mm = 0.0
 
     @staticmethod
     @abstractmethod
     def supervise(
-        rig: Any, devices: dict[str, Any], scanner: Any, clock: WallClock, budget_ms: float | None
+        plan: Plan, devices: dict[str, Any], scanner: Any, clock: WallClock, budget_ms: float | None
     ) -> Supervisor:
         """Called in the servo's process."""
 
@@ -75,6 +79,16 @@ class Stand(Scored):
         gap_ns, self._followed_ns = self.clock.now_ns - self._followed_ns, self.clock.now_ns
         self._longest_gap_ns = max(self._longest_gap_ns, gap_ns)
 
+    def saw_the_reference(self, pose: ToolPose, tip_mm: Array, by_robot_mm: Array) -> None:
+        """Both tips are in the phantom's frame. A pose that is old or frozen is no sighting."""
+        last_tip, last_by_robot = self._last_change or (None, by_robot_mm)
+        if last_tip is None or (tip_mm != last_tip).any():
+            self._last_change, last_by_robot = (tip_mm, by_robot_mm), by_robot_mm
+        frozen = math.dist(by_robot_mm, last_by_robot) > _FROZEN_MM
+        if not frozen and self.clock.now_ns - pose.capture_ns < _LONGEST_GAP_NS:
+            self.saw_the_tool()
+        self._disagreement_mm = max(self._disagreement_mm, math.dist(tip_mm, by_robot_mm))
+
     def doubts(self, metrics: dict[str, Any]) -> list[str]:
         if isinstance(self.score, NoTruth):
             return [NO_REFERENCE]
@@ -83,6 +97,10 @@ class Stand(Scored):
         if self._longest_gap_ns > _LONGEST_GAP_NS:
             found.append(
                 f"The tip's true place is unknown for {self._longest_gap_ns / 1e6:.0f} ms on end."
+            )
+        if self._disagreement_mm > _DISAGREEMENT_MM:
+            found.append(
+                f"The reference and the robot put the tip {self._disagreement_mm:.2g} mm apart."
             )
         error_um = getattr(self.plan.rig.reference, "error_um", 0.0)
         headroom = self.headroom_um(metrics)

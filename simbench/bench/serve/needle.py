@@ -22,7 +22,10 @@ class NeedlePlant(Plant):
     ) -> None:
         super().__init__(plan, session, clock, lockstep)
         self._world = session.bench.world
-        self._watchdog_ns = round(plan.rig.robot.watchdog_ms * 1e6)
+        self._watchdogs_ms = {
+            "motion": plan.rig.robot.watchdog_ms,
+            "flow": plan.rig.injector.watchdog_ms,
+        }
         self._held: dict[str, Order] = {}
 
     @property
@@ -43,9 +46,9 @@ class NeedlePlant(Plant):
             if order.kind in ("servo_cv", "servo_cp", "flow"):
                 part = "flow" if order.kind == "flow" else "motion"
                 self._held[part], self.commanded = order, True
-                if self._watchdog_ns:
+                if watchdog_ns := round(self._watchdogs_ms[part] * 1e6):
                     bark = functools.partial(self._bark, part, order)
-                    self.clock.at(self.clock.now_ns + self._watchdog_ns, bark)
+                    self.clock.at(self.clock.now_ns + watchdog_ns, bark)
             elif order.kind == "steer":
                 extras["scan"] = order.value
             elif order.kind == "done":

@@ -73,7 +73,7 @@ def _needle(folder: Path, rig: Any, briefing: Briefing, link: Tree) -> Tree:
             "watchdog_ms": rig.robot.watchdog_ms,
             "registration_file": _ROBOT,
         },
-        "injector": link,
+        "injector": link | {"watchdog_ms": rig.injector.watchdog_ms},
         "supervisor": {"speed_mm_s": rig.supervisor.speed_mm_s or rig.robot.speed_mm_s},
     }
 

@@ -38,6 +38,8 @@ class Supervisor(ABC):
         self.clock, self._vision_timeout_ns = clock, vision_timeout_ns
         self.stopped = ""  # why it has taken the tool away from the controller, for good
         self.overruled = ""  # the first time that it had to protect the patient from a command
+        self.advice = ""  # what is left for a person to do
+        self.memory: Any = None  # what a supervisor that takes over would need to know
         self.limited = 0  # commands that it cut down
         self.on_event: Callable[[str], None] = lambda text: None
         self.perceived = False
@@ -70,9 +72,9 @@ class Supervisor(ABC):
             self.make_safe()
             self.on_event(reason)
 
-    def take_over(self, estimate: Any, reason: str) -> None:
-        """Make safe a tool that another supervisor was driving, whose last estimate this was."""
-        self.take(estimate, self.clock.now_ns)
+    def take_over(self, memory: Any, reason: str) -> None:
+        """Make safe a tool that another supervisor was driving. The devices must have been read."""
+        self.memory = memory or self.memory
         self.apply(self.command_type(None))
         self.stop(reason)
 

@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
+
 from simbench.api.drivers import MicronDriver, Watch
+from simbench.api.errors import PluginError
 from simbench.api.settings import between
 from simbench.api.vessels import Goal, HandObservation, MicronState, VesselEstimate
 from simbench.bench.supervisor.base import Supervisor, Timeouts
-from simbench.geometry.vectors import Array
 
 
 class MicronLimits(Timeouts):
@@ -31,6 +33,11 @@ class MicronSupervisor(Supervisor):
 
     def observe(self, estimate: VesselEstimate | None) -> HandObservation:
         now_ns, state = self.clock.now_ns, self._micron.measure() or self._state
+        if state is not None and state is not self._state:
+            # Copies, since the controller is handed the arrays.
+            self._tip_mm, self._hand_mm = state.tip_mm.tolist(), state.hand_mm.tolist()
+            if not math.isfinite(sum(self._tip_mm) + sum(self._hand_mm)):
+                state = state._replace(valid=False)
         self._state, condition = state, ""
         if state is not None and now_ns - state.arrival_ns > self._timeout_ns:
             state = state._replace(valid=False)
@@ -47,14 +54,18 @@ class MicronSupervisor(Supervisor):
         return HandObservation(now_ns, estimate, state)
 
     def apply(self, command: Goal) -> None:
-        state, goal = self._state, command.servo_cp_mm
-        if self.stopped or state is None or not self._tracked:
+        if self.stopped or not self._tracked:
             return
+        goal = command.servo_cp_mm
         if goal is not None:
-            wanted = goal
-            goal = _within(goal, state.hand_mm, self._limits.workspace_mm)
-            goal = _within(goal, state.tip_mm, self._limits.step_mm)
-            self.limited += goal is not wanted
+            point = wanted = np.ravel(goal).tolist()
+            # Its class checked it when it was made, but it may have been changed since.
+            if len(point) != 3 or not math.isfinite(sum(point)):
+                raise PluginError("the controller's goal is not three finite numbers.")
+            point = _within(point, self._hand_mm, self._limits.workspace_mm)
+            point = _within(point, self._tip_mm, self._limits.step_mm)
+            self.limited += point is not wanted
+            goal = np.array(point, float)
         self._engaged = goal is not None
         self._micron.servo_cp(goal)
 
@@ -64,6 +75,8 @@ class MicronSupervisor(Supervisor):
             self._micron.servo_cp(None)
 
 
-def _within(point: Array, centre: Array, reach_mm: float) -> Array:
-    distance = math.dist(point.tolist(), centre.tolist())
-    return point if distance <= reach_mm else centre + (point - centre) * (reach_mm / distance)
+def _within(point: list[float], centre: list[float], reach_mm: float) -> list[float]:
+    distance = math.dist(point, centre)
+    if distance <= reach_mm:
+        return point
+    return [c + (p - c) * reach_mm / distance for p, c in zip(point, centre, strict=True)]

@@ -106,7 +106,7 @@ def _against_in_process(
 
 
 def _stale_data(folder: Path) -> Iterator[Figure]:
-    """A Micron on loopback falls silent again and again, and times each release on its own socket."""
+    """A Micron on loopback falls silent again and again, and times each release itself."""
     timeout_ms, late_ms = 30.0, list[float]()
     tip, shaft = (0.0, 0.0, 60.0), (0.0, 0.0, 80.0)
     code = _SILENCES.format(port=_STATUS_PORT, points=(tip, shaft) * 3, count=_SILENCE_COUNT)
