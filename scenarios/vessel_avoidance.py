@@ -15,6 +15,7 @@ scenario = Scenario(
         Limit("standoff_p95_um", at_most=200),
         Limit("sliding_error_um", at_most=100),
         Limit("free_tracking_error_um", at_most=10),
+        Limit("approach_error_um", at_most=100),
         Limit("active_in_travel_pct", at_least=25),
         Limit("false_alarm_pct", at_most=10),
     ],

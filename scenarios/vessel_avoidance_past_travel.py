@@ -14,7 +14,9 @@ scenario = replace(
         Limit("false_alarm_pct", at_most=10),
         # The hand goes 0.8 mm into the clay and jerks by 0.5 mm, and the travel is 2 mm.
         Limit("vessel_clearance_um", at_least=700),
-        Limit("standoff_median_um", at_most=100),
+        Limit("in_travel_penetration_pct", at_most=40),
+        Limit("standoff_p95_um", at_most=200),
+        Limit("approach_error_um", at_most=100),
         Limit("free_tracking_error_um", at_most=10),
     ],
 )

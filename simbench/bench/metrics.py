@@ -49,6 +49,7 @@ _VESSEL_AVOIDANCE = {
     "standoff_p95_um": "the same, 95th percentile",
     "sliding_error_um": "RMS along the zone, from the filtered hand's nearest safe point",
     "free_tracking_error_um": "RMS that the fixture adds with the hand 1 mm or more outside",
+    "approach_error_um": "RMS that it adds without need, with the hand under 1 mm outside",
     "active_s": "time with the hand inside the true zone",
     "active_in_travel_s": "the part of it with a safe point within travel",
     "active_in_travel_pct": "that part, as a share of the run",

@@ -1,5 +1,6 @@
 """The command line: one thin module for each command, importing its work only when it runs."""
 
+import io
 import sys
 import traceback
 from collections.abc import Callable
@@ -60,6 +61,8 @@ app.add_typer(calibrate.app, name="calibrate")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII locale has no µ
     try:
         app(prog_name="simbench")
     except (SimbenchError, OSError) as error:

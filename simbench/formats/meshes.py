@@ -43,7 +43,23 @@ def read_mesh(path: Path) -> Mesh:
         if len(mesh.triangles) > MOST_FACES:
             mesh = mesh.simplify_quadric_decimation(MOST_FACES)
         mesh.remove_degenerate_triangles().remove_unreferenced_vertices()
+        if _disagree(np.asarray(mesh.triangles)) and not mesh.orient_triangles():
+            raise InputError(f"{path}: its faces cannot be turned to agree on an outside.")
+        # A drawn part can have faces as long as itself, and clay is dented and aimed at by vertex.
+        while len(mesh.triangles) <= MOST_FACES / 16 and _is_coarse(mesh):
+            mesh = mesh.subdivide_midpoint(1)
         return Mesh(np.array(mesh.vertices), np.array(mesh.triangles, np.int32))
+
+
+def _disagree(faces: Array) -> bool:
+    """Faces that agree on an outside run along the edge that they share in opposite ways."""
+    edges = (faces.astype(np.int64) << 32 | np.roll(faces, 1, axis=1)).ravel()
+    return len(np.unique(edges)) < len(edges)
+
+
+def _is_coarse(mesh: Any) -> bool:
+    corners = np.asarray(mesh.vertices)[np.asarray(mesh.triangles)]
+    return bool(np.ptp(corners, axis=1).max() > np.ptp(corners, axis=(0, 1)).max() / 30)
 
 
 def zero_surface(distances_mm: Array, origin_mm: Array, cell_mm: float) -> Mesh:

@@ -9,6 +9,7 @@ import simbench
 from simbench import Goal, TremorOnly
 from simbench.bench.histogram import Histogram
 from simbench.control.fixtures.predictive import PredictiveFixture
+from simbench.geometry.balls import ball_distances_mm
 
 SMALL = {"rig.cameras.columns": 128, "rig.cameras.rows": 96}
 
@@ -102,6 +103,19 @@ class Sticks(PredictiveFixture):
         return goal if self.place is None else Goal(self.place)
 
 
+class Shakes(PredictiveFixture):
+    """Only while the hand is just outside the zone, where the other metrics do not look."""
+
+    def steer(self, observation, micron, step_s):
+        goal, hand = super().steer(observation, micron, step_s), micron.hand_mm[None]
+        if (
+            observation.estimate
+            and 2.5 < ball_distances_mm(observation.estimate.surface.table(), hand)[0] < 2.9
+        ):
+            goal.servo_cp_mm[0] += 0.4 * np.sin(observation.now_ns / 2e7)
+        return goal
+
+
 class CriesWolf(PredictiveFixture):
     def steer(self, observation, micron, step_s):
         return dataclasses.replace(super().steer(observation, micron, step_s), alarm="Careful!")
@@ -112,6 +126,7 @@ class CriesWolf(PredictiveFixture):
     [
         (Frozen, "free_tracking_error_um"),
         (Sticks, "sliding_error_um"),
+        (Shakes, "approach_error_um"),
         (CriesWolf, "false_alarm_pct"),
     ],
 )
@@ -135,6 +150,16 @@ def test_past_the_travel_counts_and_needs_a_warning(known):
     assert ours.verdict == "pass" and ours.metrics["penetration_max_um"] > 100
     assert ours.metrics["in_travel_penetration_pct"] < ours.metrics["penetration_pct"]
     assert silent.metrics["warning_lead_ms"] == 0 and "warning_lead_ms" in broken(silent)
+
+
+def test_a_thin_zone_fails_past_the_travel_too(known):
+    class Shallow(PredictiveFixture):
+        def take_in(self, estimate):
+            super().take_in(estimate)
+            self._balls[3] -= 0.9
+
+    result = known("vessel-avoidance-past-travel", controller=Shallow)
+    assert "in_travel_penetration_pct" in broken(result)
 
 
 def test_the_fixture_runs_at_1_khz_while_perception_is_slow(known):

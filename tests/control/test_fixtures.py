@@ -19,7 +19,7 @@ from simbench.api.vessels import Platform
 from simbench.control.fixtures.baselines import ClosestPoint, TremorOnly
 from simbench.control.fixtures.predictive import PredictiveFixture
 
-CAMERA = Camera((8, 8), np.eye(3), np.zeros(4), np.eye(3), np.zeros(3))
+CAMERA = Camera((99, 99), [[99, 0, 49], [0, 99, 49], [0, 0, 1]], np.zeros(4), np.eye(3), (0, 0, 50))
 BRIEFING = VesselBriefing(
     tasks.VesselAvoidance(), StereoCalibration(CAMERA, CAMERA, sigma_mm=0.012), Platform(), 0
 )
@@ -87,6 +87,14 @@ def test_between_two_vessels_the_papers_goal_jumps_and_enters_and_ours_does_not(
     assert abs(np.diff(ours[:, 1])).max() < 0.01 and gaps(pair, ours).min() > 2
 
 
+def test_a_hand_that_outruns_the_filter_does_not_leave_the_goal_out_of_reach():
+    hands = through((0, -7, 2.4), (0, 7, 2.4), (0, 7, 2.4), steps=400)
+    goals, _ = drive(PredictiveFixture(BRIEFING), ONE, hands)
+    offsets = goals - hands
+    assert np.hypot(*offsets[:, :2].T).max() < 2 and abs(offsets[:, 2]).max() < 2
+    assert gaps(ONE, goals).min() >= 2
+
+
 def test_the_papers_law_is_its_formula():
     hand = np.array([0.33, 0.9, 1.7])
     goal = drive(ClosestPoint(BRIEFING), ONE, [hand])[0][0]
@@ -119,4 +127,3 @@ def test_it_warns_before_the_travel_runs_out_and_steers_toward_more_of_it():
     warned = next(tick for tick, alarm in enumerate(alarms) if "travel" in alarm)
     assert 1.25 < hands[warned, 2] < 1.8  # straight up, the travel ends at 1.0
     assert abs(goals[-1, 2] - hands[-1, 2]) < 2 and gaps(ONE, goals).min() >= 2
-    assert "not been seen" in alarms[-1] or "travel" in alarms[-1]

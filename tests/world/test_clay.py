@@ -117,3 +117,18 @@ def test_a_printed_phantom_is_one_closed_solid_and_scans_back_as_itself(cli):
     assert green > 100 > red
     with pytest.raises(simbench.InputError, match=r"Print\.STL: it spans .* scan\.unit"):
         staged_clay("a b/scan.toml", None, 1, {"phantom.scan.unit": "cm"})
+
+
+def test_drawn_tubes_with_no_table_long_faces_and_mixed_winding_are_all_clay(tmp_path):
+    rng, solid = np.random.default_rng(0), open3d.geometry.TriangleMesh()
+    for radius, y in ((1.5, -1.6), (1.6, 1.6)):
+        tube = open3d.geometry.TriangleMesh.create_cylinder(radius, 30, 48, 1)
+        solid += tube.rotate(tube.get_rotation_matrix_from_xyz((0, np.pi / 2, 0))).translate(
+            (0, y, radius)
+        )
+    faces = np.asarray(solid.triangles)
+    faces[:] = np.where(rng.random((len(faces), 1)) < 0.5, faces, faces[:, ::-1])
+    open3d.io.write_triangle_mesh(str(tmp_path / "drawn.stl"), solid.compute_triangle_normals())
+    tree = staged(phantom__scan__mesh=tmp_path / "drawn.stl").world.tree
+    points = np.array([(0, -1.65, 5), (0, 1.55, 5), (0, 1.55, 2.2)])
+    assert mesh_distances_mm(tree, points) == pytest.approx([2, 1.8, -1], abs=0.01)

@@ -60,6 +60,7 @@ class VesselScore(Score):
         self.trajectory = hashlib.sha256()
         self._penetration = {name: _Penetration() for name in ("", "in_travel_", "believed_")}
         self._standoff, self._sliding, self._free = Histogram(), Histogram(), Histogram()
+        self._approach = Histogram()
         self._steps: Counter[str] = Counter()
         self._believed: Array | None = None
         self._alarms = [(-1, False)]  # the tick of each change
@@ -103,8 +104,11 @@ class VesselScore(Score):
             self._penetration["believed_"].add(tip, hand >= 0)
         self._standoff.add(1000 * np.maximum(-depths[active], 0))
         self._sliding.add(1000 * steps["sliding_mm"][active & sampled])
-        added = (steps["tip_mm"] - steps["free_tip_mm"])[hand_depths <= -_FREE_FROM_MM]
-        self._free.add(1000 * np.linalg.norm(added, axis=1))
+        added = np.linalg.norm(steps["tip_mm"] - steps["free_tip_mm"], axis=1)
+        free = hand_depths <= -_FREE_FROM_MM
+        self._free.add(1000 * added[free])
+        needless = added - np.maximum(safety_mm - steps["free_gap_mm"], 0)
+        self._approach.add(1000 * np.maximum(needless[sampled & ~active & ~free], 0))
         self._steps.update(
             all=len(steps),
             active=int(active.sum()),
@@ -149,6 +153,7 @@ class VesselScore(Score):
             "standoff_p95_um": self._standoff.percentile(95),
             "sliding_error_um": self._sliding.rms,
             "free_tracking_error_um": self._free.rms,
+            "approach_error_um": self._approach.rms,
             "vessel_contacts": self._contacts,
             "vessel_clearance_um": 1000 * self.least_gap_mm,
             "active_s": steps["active"] / 1000,

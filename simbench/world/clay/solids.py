@@ -12,7 +12,7 @@ from simbench.world.clay.phantom import Scan
 from simbench.world.clay.shapes import Shape
 
 _MM_PER = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "inch": 25.4}
-_SIZES_MM, _TALLEST_MM, _TABLE_BAND_MM = (5, 200), 15, 0.15
+_SIZES_MM, _TALLEST_MM, _TABLE_BAND_MM, _THINNEST_MM = (5, 200), 15, 0.15, 0.8
 PRINT_CELL_MM, _COARSE = 0.125, 4
 _PLATE_MM, _RIB_MM = np.array([15.0, 12.0, 1.5]), 0.4  # half sizes in x and y, and the thickness
 
@@ -30,8 +30,13 @@ def scanned(mesh: Mesh, scan: Scan) -> Shape:
     corners = vertices[faces]
     upward = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])[:, 2] / 2
     heights = corners[..., 2].mean(1)
-    if upward @ (heights - heights.min()) < 0:  # the volume under it, which tells inside from out
-        faces, upward = faces[:, ::-1], -upward
+    # The volume under each piece tells its inside from its outside.
+    owners = _owners(Mesh(vertices, faces))
+    inverted = (np.bincount(owners, upward * (heights - heights.min())) < 0)[owners]
+    faces, upward = (
+        np.where(inverted[:, None], faces[:, ::-1], faces),
+        np.where(inverted, -upward, upward),
+    )
     vertices[:, 2] -= (
         _table_mm(vertices, heights, upward) if scan.table_mm is None else scan.table_mm
     )
@@ -45,24 +50,31 @@ def scanned(mesh: Mesh, scan: Scan) -> Shape:
 
 
 def _table_mm(vertices: Array, heights: Array, upward: Array) -> float:
-    """The level that holds a third of the footprint, or else the lowest point."""
+    """A level that holds a third of the footprint, with vessels above it and little below it.
+
+    Without one, the lowest point.
+    """
     levels = np.rint((heights - heights.min()) / _TABLE_BAND_MM).astype(int)
     areas = np.convolve(np.bincount(levels, upward.clip(0)), np.ones(3))[1:-1]
-    if areas.max() < np.ptp(vertices[:, :2], axis=0).prod() / 3:
-        return float(vertices[:, 2].min())
     flat = (abs(levels - areas.argmax()) <= 1) & (upward > 0)
-    order = heights[flat].argsort()
-    covered = upward[flat][order].cumsum()
-    return float(heights[flat][order][np.searchsorted(covered, covered[-1] / 2)])
+    below = upward[levels < areas.argmax() - 2].clip(0).sum()
+    if areas.max() < max(np.ptp(vertices[:, :2], axis=0).prod() / 3, 10 * below):
+        return float(vertices[:, 2].min())
+    table_mm = np.percentile(heights[flat], 50, weights=upward[flat], method="inverted_cdf")
+    return float(table_mm if heights.max() > table_mm + _THINNEST_MM else vertices[:, 2].min())
+
+
+def _owners(mesh: Mesh) -> Array:
+    """The number of the connected piece that each face belongs to."""
+    edges = mesh.faces.ravel(), np.roll(mesh.faces, 1, axis=1).ravel()
+    graph = coo_array((np.ones(mesh.faces.size), edges), (len(mesh.vertices_mm),) * 2)
+    return connected_components(graph, directed=False)[1][mesh.faces[:, 0]]
 
 
 def _pieces(mesh: Mesh) -> list[MeshTree]:
-    """Each connected part alone, since inside one that overlaps another the sign is ambiguous."""
-    edges = mesh.faces.ravel(), np.roll(mesh.faces, 1, axis=1).ravel()
-    graph = coo_array((np.ones(mesh.faces.size), edges), (len(mesh.vertices_mm),) * 2)
-    count, piece = connected_components(graph, directed=False)
-    owners = piece[mesh.faces[:, 0]]
-    return [build_tree(Mesh(mesh.vertices_mm, mesh.faces[owners == k])) for k in range(count)]
+    """Each piece alone, since inside one that overlaps another the sign is ambiguous."""
+    owners = _owners(mesh)
+    return [build_tree(Mesh(mesh.vertices_mm, mesh.faces[owners == k])) for k in np.unique(owners)]
 
 
 def printable(shape: Shape) -> tuple[Array, Array]:
