@@ -118,7 +118,7 @@ def test_the_margin_grows_with_uncertainty_and_the_zone_moves_with_the_vessel():
     )
     assert 3.04 < sure < 3.09
     assert unsure - sure == pytest.approx(2 * (np.hypot(0.1, 0.012) - 0.012), abs=0.002)
-    assert rising - sure == pytest.approx(0.5 * 0.8, abs=0.005)
+    assert rising - sure == pytest.approx(0.5 * 0.8 + 0.5 * (0.8 - 0.3), abs=0.005)
 
 
 def test_it_warns_before_the_travel_runs_out_and_steers_toward_more_of_it():

@@ -77,6 +77,8 @@ def centrelines(mask: Array, shortest_px: int) -> tuple[list[Array], Array]:
     pad = mask.shape[1] // 16
     wide = np.pad(mask.view(np.uint8), pad, "edge")
     distance = cv2.distanceTransform(wide, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[pad:-pad, pad:-pad]
+    # OpenCV's last bit varies from call to call, and the squares are whole numbers.
+    distance = np.sqrt(np.rint(distance.clip(0, mask.shape[1]) ** 2))
     image = np.pad(thin(wide)[pad:-pad, pad:-pad].view(np.uint8), 1)
     pixels, steps = np.flatnonzero(image), _AROUND[[0, 2, 4, 6, 1, 3, 5, 7]] @ (image.shape[1], 1)
     neighbours = image.ravel()[pixels[:, None] + steps].sum(1)
@@ -84,9 +86,7 @@ def centrelines(mask: Array, shortest_px: int) -> tuple[list[Array], Array]:
     _walk(image.ravel(), steps, pixels[neighbours.argsort(kind="stable")], order, first)
     points = np.column_stack(np.divmod(order, image.shape[1])[::-1]) - 1
     lines = np.split(points, np.flatnonzero(first[:-1]))
-    return [line for line in lines if len(line) >= shortest_px], distance.clip(
-        0, mask.shape[1]
-    ) - 0.5
+    return [line for line in lines if len(line) >= shortest_px], distance - 0.5
 
 
 def smoothed(values: Array, sigma: float) -> Array:

@@ -23,8 +23,8 @@ def grain_of(clay: Clay, seed: int) -> Array:
     tone = clay.mottling * (0.8 * smooth(noise[0], 1.2) + 0.6 * smooth(noise[0].T, 4))
     relief = smooth(noise[1], 2.5)
     slopes = [np.roll(relief, 1, axis) - np.roll(relief, -1, axis) for axis in (0, 1)]
-    planes = [tone, *(each * (clay.roughness / each.std()) for each in slopes), tone]
-    return (128.5 + 128 * np.stack(planes, -1)).clip(0, 255).astype(np.uint8).view("<u4").ravel()
+    planes = [tone, *(each * (clay.roughness / each.std()) for each in slopes), 0 * tone]
+    return (128.5 + 128 * np.stack(planes, -1)).clip(0, 255).astype("<u2").view("<u8")[..., 0]
 
 
 def _from_the_lamp(points_mm: Array, lamp: Triple) -> Array:

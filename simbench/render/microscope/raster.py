@@ -102,17 +102,19 @@ def shade(
         count = column = 0
         while column < columns:
             face, first = owner[row, column], column
-            while column < columns and owner[row, column] == face:
+            while column < columns and owner[row, np.uint64(column)] == face:
                 column += 1
             if face >= 0:
                 _interpolate(screen, faces, skin, face, (row, first, column - first), work, count)
                 count += column - first
-        _light(work, count, grain, paint)
+        _sample_grain(work, count, grain)
+        _light(work, count, paint)
         count = 0
         for column in range(columns):
             if owner[row, column] >= 0:
                 for channel in range(3):
-                    image[row, column, channel] = work[SKIN_COLUMNS + channel, count]
+                    level = np.int32(work[SKIN_COLUMNS + channel, np.uint64(count)])
+                    image[row, column, channel] = level
                 count += 1
 
 
@@ -122,7 +124,7 @@ def _interpolate(
     at: int,
 ) -> None:  # fmt: skip
     row, first, count = run
-    i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
+    i, j, k = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
     ab_x, ab_y = screen[j, 0] - screen[i, 0], screen[j, 1] - screen[i, 1]
     ac_x, ac_y = screen[k, 0] - screen[i, 0], screen[k, 1] - screen[i, 1]
     x, y = _F(first) - screen[i, 0], _F(row) - screen[i, 1]
@@ -132,39 +134,46 @@ def _interpolate(
         to_b, to_c = skin[j, value] - skin[i, value], skin[k, value] - skin[i, value]
         start = skin[i, value] + of_b * to_b + of_c * to_c
         step = (ac_y * to_b - ab_y * to_c) * per_area
-        # Sixteen at a time, whatever the run's length: the next run overwrites the excess.
-        for block in range(0, count, 16):
-            for lane in range(16):
-                work[value, np.uint64(at + block + lane)] = start + step * _F(block + lane)
+        # Eight at a time, whatever the run's length: the next run overwrites the excess.
+        for block in range(0, count, 8):
+            for lane in range(8):
+                work[value, np.uint64(at + block) + np.uint64(lane)] = start + step * _F(lane)
+            start += _F(8) * step
 
 
 @kernel
-def _light(work: Array, count: int, grain: Array, paint: Paint) -> None:
-    """`grain` packs a texel's tone and its two slopes into the bytes of a uint32."""
+def _sample_grain(work: Array, count: int, grain: Array) -> None:
+    """A texel is four uint16 in a uint64, so one multiplication weighs its tone and both slopes."""
+    wrap, whole = GRAIN_TEXELS - 1, np.uint64(16)
+    for k in range(count):
+        u, v = np.int32(_F(16) * work[3, k] + _F(0.5)), np.int32(_F(16) * work[4, k] + _F(0.5))
+        left, right = np.uint64(u >> 4 & wrap), np.uint64((u >> 4) + 1 & wrap)
+        upper, lower = np.uint64(v >> 4 & wrap), np.uint64((v >> 4) + 1 & wrap)
+        across, down = np.uint64(u & 15), np.uint64(v & 15)
+        above = (whole - across) * grain[upper, left] + across * grain[upper, right]
+        below = (whole - across) * grain[lower, left] + across * grain[lower, right]
+        texel = np.int64((whole - down) * above + down * below)
+        for part in range(3):
+            work[SKIN_COLUMNS + part, k] = np.int32(texel >> 16 * part & 0xFFFF)
+
+
+@kernel
+def _light(work: Array, count: int, paint: Paint) -> None:
     lamp = _F(paint.lamp[0]), _F(paint.lamp[1]), _F(paint.lamp[2])
     half = _F(paint.halfway[0]), _F(paint.halfway[1]), _F(paint.halfway[2])
     red, green, blue = _F(paint.colour[0]), _F(paint.colour[1]), _F(paint.colour[2])
-    gloss, wrap, one = _F(paint.gloss * 255**2), GRAIN_TEXELS - 1, _F(1)
+    gloss, one, per_level = _F(paint.gloss * 255**2), _F(1), _F(1 / (128 * 256))
     for k in range(count):
-        u, v = work[3, k], work[4, k]
-        column, row = np.int32(u), np.int32(v)
-        right, down = u - _F(column), v - _F(row)
-        tone = slope_x = slope_y = _F(0)
-        for corner in range(4):
-            at = ((row + corner // 2) & wrap) * GRAIN_TEXELS + ((column + corner % 2) & wrap)
-            texel = grain[np.uint32(at)]
-            weight = (right if corner % 2 else one - right) * (down if corner // 2 else one - down)
-            tone += weight * _F(np.int32(texel & 255))
-            slope_x += weight * _F(np.int32(texel >> 8 & 255))
-            slope_y += weight * _F(np.int32(texel >> 16 & 255))
-        x, y = work[0, k] + slope_x / _F(128) - one, work[1, k] + slope_y / _F(128) - one
+        x, y = work[0, k] + work[8, k] * per_level - one, work[1, k] + work[9, k] * per_level - one
         z = work[2, k]
         per_length = one / np.sqrt(x * x + y * y + z * z)
         facing = max((x * lamp[0] + y * lamp[1] + z * lamp[2]) * per_length, _F(0))
         off_mirror = one - (x * half[0] + y * half[1] + z * half[2]) * per_length
         glint = one / (one + _F(110) * off_mirror)
         shine = gloss * glint * glint * glint * work[5, k]
-        matt = (_F(0.72) * facing * work[5, k] + _F(0.28) * work[6, k]) * (tone / _F(128)) ** 2
+        matt = (_F(0.72) * facing * work[5, k] + _F(0.28) * work[6, k]) * (
+            work[7, k] * per_level
+        ) ** 2
         work[7, k] = min(np.sqrt(red * matt + shine) + _F(0.5), _F(255))
         work[8, k] = min(np.sqrt(green * matt + shine) + _F(0.5), _F(255))
         work[9, k] = min(np.sqrt(blue * matt + shine) + _F(0.5), _F(255))

@@ -16,7 +16,7 @@ from simbench.render.microscope.optics import Optics
 from simbench.render.microscope.tools import Focus, Tool, draw_tool
 from simbench.world.clay.background import Picture
 
-_SHARP_PX, _SOFT_PX = 0.7, 2.2  # every depth's blur is a blend of these two
+_SHARP_PX, _SOFT_PX = 0.7, 2.0  # SDs; every depth's blur is a blend of these two
 _NOISE_SPARE = 1 << 20
 
 
@@ -83,9 +83,7 @@ class View:
         rest = raster.to_screen(self.lens, (0.0, 0.0, 0.0))
         moved = np.subtract(raster.to_screen(self.lens, shift_mm), rest)
         x, y = (self._border - moved[:2]).clip(0, 2 * self._border)
-        image = cv2.getRectSubPix(
-            self._table, (columns, rows), (x + (columns - 1) / 2, y + (rows - 1) / 2)
-        )
+        image = cv2.warpAffine(self._table, np.array([[1, 0, -x], [0, 1, -y]]), (columns, rows))
         depth = self._table_depth[round(y) :, round(x) :][:rows, :columns] + np.float32(moved[2])
         owner = np.full((rows, columns), -1, np.int32)
         if surface is not None:
@@ -104,7 +102,7 @@ class View:
                 screen, surface.faces, surface.skin, owner, surface.grain, paint, work, image
             )
         sharp = cv2.GaussianBlur(image, (3, 3), _SHARP_PX)
-        soft = cv2.GaussianBlur(image, (11, 11), _SOFT_PX)
+        soft = cv2.blur(image, (7, 7))
         _defocus(sharp.ravel(), soft.ravel(), depth.ravel(), self._gain.ravel(), self._focus)
         self.scene = Frame(sharp, (owner >= 0).view(np.uint8), depth)
 
