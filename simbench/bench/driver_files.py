@@ -71,6 +71,11 @@ def real_roles(rig: Settings) -> dict[str, Any]:
     return {role: group for role, group in rig if isinstance(group, Driver.Settings)}
 
 
+def require_simulated(rig: Settings, command: str) -> None:
+    for role in real_roles(rig):
+        raise InputError(f'{command} uses simulated devices, so rig.{role}.driver must be "sim".')
+
+
 def open_driver(role: str, values: dict[str, Any], clock: WallClock) -> Any:
     """From plain values, which unlike the settings' class can pass between processes."""
     factory = driver_class(role, values["driver"])

@@ -26,12 +26,10 @@ from simbench.formats.ros import read_bag
 from simbench.geometry.vectors import Array
 
 FILE_NAME = "run.mcap"
-RUN, SCAN, ESTIMATE, STEP = (
-    "/simbench/run",
-    "/simbench/scan",
-    "/simbench/estimate",
-    "/simbench/step",
-)
+RUN = "/simbench/run"
+SCAN = "/simbench/scan"
+ESTIMATE = "/simbench/estimate"
+STEP = "/simbench/step"
 TRUTH, OVERLAY, LATENCY = "/simbench/truth", "/simbench/overlay", "/latency_ms"
 IMAGE, PICTURE = "/oct/image", "/oct/picture"
 PAIR, VESSELS, STEPS = "/simbench/pair", "/simbench/vessels", "/simbench/steps"

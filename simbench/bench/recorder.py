@@ -130,10 +130,8 @@ class Recorder(LoopRecorder):
             bscan = int(abs(x * layout.step_mm[:, 1] - y * layout.step_mm[:, 0]).argmin())
         if estimate is not None and estimate.trace is not None:
             bscan = min(max(estimate.trace.bscan, 0), len(scan.pixels) - 1)
-        time_ns, labels = (
-            int(layout.line_ns[bscan]),
-            self._scanner.labels if self._scanner else None,
-        )
+        time_ns = int(layout.line_ns[bscan])
+        labels = self._scanner.labels if self._scanner else None
         truth = Estimate(time_ns) if world is None else true_estimate(world, max(time_ns, 0))
         tips = {"/truth/tip": truth, "/perception/tip": estimate}
         tips = {topic: each for topic, each in tips.items() if each and each.tip_mm is not None}

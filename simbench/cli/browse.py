@@ -8,7 +8,7 @@ def list_available() -> None:
     for kind, entries in browse.list_available().items():
         print(f"{kind}:")
         for name, about in entries.items():
-            print(f"  {name:<25} {about}")
+            print(f"  {name:<29} {about}")
 
 
 def show(

@@ -62,10 +62,8 @@ class SimulatedCameras:
         self.calibration = _believed(
             settings, self.microscope.cameras, tracker_from_table, error_rng
         )
-        self.period_ns, self._exposure_ns = (
-            round(1e9 / settings.rate_hz),
-            round(1e6 * settings.exposure_ms),
-        )
+        self.period_ns = round(1e9 / settings.rate_hz)
+        self._exposure_ns = round(1e6 * settings.exposure_ms)
         self._seed, self._bearing = int(rng.integers(2**63)), rng.uniform(0, math.tau)
         self._above_mm = float(world.body.mesh.vertices_mm[:, 2].max()) + 6
         self._last_bump_s, self._next_bump_s = -math.inf, self._until_a_bump_s()

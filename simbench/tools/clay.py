@@ -10,6 +10,7 @@ import numpy as np
 from simbench.api.errors import InputError
 from simbench.api.stereo import StereoCalibration
 from simbench.bench.clock import EventClock
+from simbench.bench.driver_files import require_simulated
 from simbench.bench.plan import make_plan
 from simbench.bench.vessels.session import VesselSession
 from simbench.formats.calibrations import write_calibration
@@ -28,6 +29,7 @@ def staged_clay(
     """The start of the trial that `run` would give this seed."""
     split_groups(nest(settings or {}), ("phantom", "rig"))
     plan = make_plan("vessel-avoidance", seed=seed, settings=settings, phantom=phantom, rig=rig)
+    require_simulated(plan.rig, "render")
     return VesselSession(plan, EventClock(0))
 
 

@@ -11,6 +11,7 @@ from simbench.api.oct import OctScan
 from simbench.api.tasks import Injection
 from simbench.bench.catalog import locate, read_description
 from simbench.bench.clock import EventClock
+from simbench.bench.driver_files import require_simulated
 from simbench.bench.injection import InjectionBench
 from simbench.bench.oracle import true_estimate
 from simbench.bench.plan import check_seed, describe
@@ -38,6 +39,7 @@ def staged_scan(
     changes = split_groups(nest(settings or {}), ("phantom", "rig"))
     eye = describe(RetinaPhantom, "phantom", phantom, Path(), changes["phantom"], seed)[0]
     devices = describe(Rig, "rig", rig, Path(), changes["rig"], seed)[0]
+    require_simulated(devices, "render")
     eye = eye.model_copy(update={"needle": eye.needle.model_copy(update={"aim_error_um": 0.0})})
     clock = EventClock(0)
     bench = InjectionBench(Injection(), eye, devices, seed, clock)

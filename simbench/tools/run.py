@@ -104,7 +104,8 @@ def _run_real(
         return run_plan(plan, trial_of=RealTimeRun(show, lambda bytes_per_s: None))
     folder, full = claim_folder(out, overwrite), record == "full" or (is_real and record is None)
     if is_real and (folder / FILE_NAME).exists():
-        raise InputError(f"{folder} holds a record, which a real run never overwrites.")
+        earlier = (folder / f"run-{number}.mcap" for number in itertools.count(1))
+        (folder / FILE_NAME).rename(next(path for path in earlier if not path.exists()))
 
     def check_rate(bytes_per_s: float) -> None:
         check_room(
@@ -148,10 +149,8 @@ def _bytes_per_s(rig: Any) -> float:
 
 
 def check_room(plan: Plan, folder: Path, bytes_per_s: float | None = None) -> None:
-    needed, free = (
-        (bytes_per_s or _bytes_per_s(plan.rig)) * plan.run.duration_s,
-        shutil.disk_usage(folder).free,
-    )
+    needed = (bytes_per_s or _bytes_per_s(plan.rig)) * plan.run.duration_s
+    free = shutil.disk_usage(folder).free
     if needed > free:
         raise InputError(
             f"a record of {plan.run.duration_s:g} s can take {needed / 1e9:.1f} GB, and "

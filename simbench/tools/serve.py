@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.settings import Settings
-from simbench.bench.driver_files import real_roles
+from simbench.bench.driver_files import require_simulated
 from simbench.bench.plan import Plan, make_plan
 from simbench.bench.plugins import Plugin
 from simbench.bench.record import FILE_NAME
@@ -87,8 +87,7 @@ def serve(
 def _for_a_client(plan: Plan, settings: Mapping[str, Any]) -> Plan:
     if type(plan.task) not in PLANTS:
         raise InputError(f"{plan.name} moves nothing, so there is no loop to serve.")
-    for role in real_roles(plan.rig):
-        raise InputError(f'serve presents simulated devices, so rig.{role}.driver must be "sim".')
+    require_simulated(plan.rig, "serve")
     for name in settings:
         if name.partition(".")[0] in ("perception", "controller"):
             raise InputError(f"{name} is the client's to set: serve runs no algorithm.")

@@ -90,10 +90,8 @@ class DistancePaperSchedule(Schedule):
 
     def __init__(self, model: nn.Module, steps: int, rate: float) -> None:
         super().__init__(model, steps, rate)
-        encoder, decoder = (
-            model.get_submodule("encoder"),
-            list(model.get_submodule("up").children()),
-        )
+        encoder = model.get_submodule("encoder")
+        decoder = list(model.get_submodule("up").children())
         self._encoder_parts = len(list(encoder.children()))
         parts = [
             *encoder.children(),

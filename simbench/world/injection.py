@@ -147,10 +147,8 @@ class InjectionWorld:
         """Let the eye settle on the trocar, then put the tip at its height, roughly on aim."""
         model, state = self.model, self.state
         pivot = np.array(model.servo.pivot_mm)
-        state["robot_mm"], state["tick"] = (
-            (pivot + np.array([*setup.site_mm, 0])) / 2,
-            -_SETTLING_STEPS,
-        )
+        state["robot_mm"] = (pivot + np.array([*setup.site_mm, 0])) / 2
+        state["tick"] = -_SETTLING_STEPS
         _advance(model, self.demand, self._now, self._past, -1, self.column)
 
         column_at(model.retina, state, *setup.site_mm, self.column)

@@ -142,8 +142,13 @@ def test_a_needle_in_tissue_retracts_along_its_axis(lab, tmp_path, mishap, messa
     assert sum(1 for _ in record.read_record(tmp_path / "run" / "run.mcap", [record.STEP])) > 5
 
 
-def test_a_needle_above_tissue_only_stops(lab):
-    result, log = lab(controller=creeps(lambda: 1 / 0), perception=says("above", 0.9))
+def test_a_needle_above_tissue_only_stops_and_an_earlier_record_is_kept(lab, tmp_path):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "run.mcap").write_text("yesterday's")
+    result, log = lab(
+        controller=creeps(lambda: 1 / 0), perception=says("above", 0.9), overwrite=True
+    )
+    assert (tmp_path / "run" / "run-1.mcap").read_text() == "yesterday's"
     assert result.verdict == "error" and backed_out_mm(log) == 0 and log[-1][2] == [0, 0, 0]
 
 

@@ -69,14 +69,12 @@ def test_a_controller_that_stops_by_itself_is_left_alone(inject):
 
 @pytest.mark.parametrize("watchdog_ms", [100, 0])
 def test_stale_vision_above_tissue_holds(inject, watchdog_ms):
-    seen, settings = (
-        [],
-        {
-            "duration_s": 1.5,
-            "rig.supervisor.vision_timeout_s": 0.3,
-            "rig.robot.watchdog_ms": watchdog_ms,
-        },
-    )
+    seen = []
+    settings = {
+        "duration_s": 1.5,
+        "rig.supervisor.vision_timeout_s": 0.3,
+        "rig.robot.watchdog_ms": watchdog_ms,
+    }
     controller = moving(lambda robot, start: Command(0.5 * robot.direction), seen)
     result = inject(
         MAY_STOP, perception=goes_blind(0.4), controller=controller, settings=SMALL | settings

@@ -143,10 +143,8 @@ def test_a_wrong_calibration_is_safe_by_its_own_lights_and_fails(avoid):
 
 def test_past_the_travel_counts_and_needs_a_warning(known):
     scenario, longer = "vessel-avoidance-past-travel", {"duration_s": 12}
-    ours, silent = (
-        known(scenario, settings=longer),
-        known(scenario, controller="paper", settings=longer),
-    )
+    ours = known(scenario, settings=longer)
+    silent = known(scenario, controller="paper", settings=longer)
     assert ours.verdict == "pass" and ours.metrics["penetration_max_um"] > 100
     assert ours.metrics["in_travel_penetration_pct"] < ours.metrics["penetration_pct"]
     assert silent.metrics["warning_lead_ms"] == 0 and "warning_lead_ms" in broken(silent)

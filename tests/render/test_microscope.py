@@ -39,11 +39,9 @@ def test_projection_and_triangulation_agree_with_the_renderers_lens(seed, distor
 
 def test_masks_and_depths_are_those_of_open3ds_rays():
     session, shift = microscope(), (0.3, -0.2, 0.25)
-    frame, camera, mesh = (
-        left_of(session, Moment([], shift)),
-        session.cameras.microscope.cameras[0],
-        session.world.body.mesh,
-    )
+    frame = left_of(session, Moment([], shift))
+    camera = session.cameras.microscope.cameras[0]
+    mesh = session.world.body.mesh
     scene = open3d.t.geometry.RaycastingScene()
     scene.add_triangles((mesh.vertices_mm + shift).astype(np.float32), mesh.faces.astype(np.uint32))
     rows, columns = np.mgrid[:768:5, :1024:5].reshape(2, -1)

@@ -105,10 +105,8 @@ def test_a_printed_phantom_is_one_closed_solid_and_scans_back_as_itself(cli):
     Path("a b/scan.toml").write_text(
         'extends = "clay-vessels"\nscan.mesh = "Print.STL"\nbackground.photograph = "table.png"'
     )
-    rolled, scan = (
-        staged(1, phantom__tubes__layout="crossing"),
-        staged_clay("a b/scan.toml", None, 1, {}),
-    )
+    rolled = staged(1, phantom__tubes__layout="crossing")
+    scan = staged_clay("a b/scan.toml", None, 1, {})
     points = np.random.default_rng(0).uniform((-7, -5, 4), (7, 5, 9), (400, 3))
     before, after = (mesh_distances_mm(each.world.tree, points) for each in (rolled, scan))
     near = (before > 1) & (before < 3)

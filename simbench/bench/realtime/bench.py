@@ -129,10 +129,8 @@ class Bench:
 
     def _on_step(self, packed: tuple[Any, ...], answer: Any, took_ms: float) -> None:
         observation, command = unpack_observation(packed, self.estimate), unpack_command(answer)
-        now_ns, reading = (
-            self._clock.now_ns,
-            getattr(observation, "micron", None) or getattr(observation, "robot", None),
-        )
+        now_ns = self._clock.now_ns
+        reading = getattr(observation, "micron", None) or getattr(observation, "robot", None)
         self._pace.stepped(now_ns)
         self._pace.add(stages.CONTROLLER, took_ms)
         if reading is not None and command is not None:

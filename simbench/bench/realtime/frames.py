@@ -106,12 +106,10 @@ class Relay:
             raise PluginError(f"perception {self._name}: its process died.")
         due = self._wall.now_ns >= self._given_ns + self._least_ns
         if self._answer and due and heard_until_ns >= self._busy_with.arrival_ns:
-            (estimate, took_ms), frame, self._answer, self._busy_with = (
-                self._answer,
-                self._busy_with,
-                None,
-                None,
-            )
+            (estimate, took_ms) = self._answer
+            frame = self._busy_with
+            self._answer = None
+            self._busy_with = None
             self.sent.append(for_the_controller(estimate))
             self._servo.send((self.sent[-1], frame.capture_ns))
             self._pace.add(stages.PERCEPTION, took_ms)

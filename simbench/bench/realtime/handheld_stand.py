@@ -111,11 +111,9 @@ class HandheldStand(Stand):
     def _move(self, tracked: bool = True) -> None:
         if self._world is None:
             return
-        state, frame, goal = (
-            self._state,
-            self._table_from_tracker,
-            self._goal and self._goal.servo_cp_mm,
-        )
+        state = self._state
+        frame = self._table_from_tracker
+        goal = self._goal and self._goal.servo_cp_mm
         tip, hand, aim = frame.point(
             np.array([state.tip_mm, state.hand_mm, state.hand_mm if goal is None else goal])
         )

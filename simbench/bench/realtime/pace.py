@@ -8,11 +8,9 @@ from simbench.bench.histogram import Histogram
 from simbench.bench.record import Spread
 
 FRAME_IN, PERCEPTION, CONTROLLER = "capture to arrival", "perception", "controller"
-TURNAROUND, JITTER, LATENCY = (
-    "reading to command",
-    "jitter of the control period",
-    "capture to command",
-)
+TURNAROUND = "reading to command"
+JITTER = "jitter of the control period"
+LATENCY = "capture to command"
 RENDER = "rendering"
 _LONGEST_STALL_PERIODS = 50
 

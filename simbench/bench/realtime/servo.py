@@ -86,20 +86,16 @@ class Servo:
         bench: Channel,
         controller: Apart | Inline,
     ) -> None:
-        self._clock, self._devices, self._bench, self._controller = (
-            clock,
-            devices,
-            bench,
-            controller,
-        )
+        self._clock = clock
+        self._devices = devices
+        self._bench = bench
+        self._controller = controller
         self._period_ns = round(1e9 / plan.rig.control_rate_hz)
         self._end_ns, self._handheld = round(plan.run.duration_s * 1e9), "micron" in devices
         # Micron sets the pace with its status. Any other robot is stepped on our own clock.
         self._paced = self._handheld and self._period_ns <= _TICK_NS
-        self._mover, self._reference = (
-            devices.get("micron") or devices["robot"],
-            devices.get("reference"),
-        )
+        self._mover = devices.get("micron") or devices["robot"]
+        self._reference = devices.get("reference")
         self._events: list[tuple[Any, ...]] = []
         self._estimates: list[tuple[Any, int]] = []  # that wait for the next step
         self._scan_ns = self._acted_on_ns = -1
@@ -152,11 +148,9 @@ class Servo:
         self._supervisor.stop(reason)
 
     def _turn(self) -> None:
-        controller, supervisor, source = (
-            self._controller,
-            self._supervisor,
-            self._mover.call("fileno"),
-        )
+        controller = self._controller
+        supervisor = self._supervisor
+        source = self._mover.call("fileno")
         sources: list[Any] = [self._bench, *controller.sources]
         sources += [] if source is None else [source]
         ready = select.select(sources, [], [], self._wait_ns(source is None) / 1e9)[0]

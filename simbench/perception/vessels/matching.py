@@ -188,18 +188,14 @@ def _predict(matches: Array, row: int, column: int, guess: Array) -> int:
             if matches[y, x].variance < math.inf and abs(d) < 6:
                 weight = 1.0 / (1 + u * u + v * v) ** 2
                 n, s_x, s_y, s_d = n + weight, s_x + weight * u, s_y + weight * v, s_d + weight * d
-                s_xx, s_yy, s_xy = (
-                    s_xx + weight * u * u,
-                    s_yy + weight * v * v,
-                    s_xy + weight * u * v,
-                )
+                s_xx = s_xx + weight * u * u
+                s_yy = s_yy + weight * v * v
+                s_xy = s_xy + weight * u * v
                 s_xd, s_yd = s_xd + weight * u * d, s_yd + weight * v * d
     xx, yy, xy = s_xx - s_x * s_x / n, s_yy - s_y * s_y / n, s_xy - s_x * s_y / n
     xd, yd = s_xd - s_x * s_d / n, s_yd - s_y * s_d / n
-    across, down = (
-        (xd * yy - yd * xy) / (xx * yy - xy * xy),
-        (yd * xx - xd * xy) / (xx * yy - xy * xy),
-    )
+    across = (xd * yy - yd * xy) / (xx * yy - xy * xy)
+    down = (yd * xx - xd * xy) / (xx * yy - xy * xy)
     guess[0].disparity = anchor + (s_d - across * s_x - down * s_y) / n
     for axis, slope in enumerate((across, down)):
         guess[0].slope[axis] = min(max(slope / CELL_PX, -_STEEPEST_PX_PER_PX), _STEEPEST_PX_PER_PX)

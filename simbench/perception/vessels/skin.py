@@ -131,7 +131,5 @@ def size_balls(patches: Array, rows: tuple[int, int], window_mm: float) -> None:
             sag = (window_mm / facing) ** 2 / (24 * max(radius, 0.8))
             radius = max(0.85 * radius, _SMALLEST_BALL_MM)
             store(own.ball, add(point, normal, sag - radius))
-            own.ball[3], own.ball[4] = (
-                radius,
-                math.hypot(own.sigma_mm, _STEEP_MM * (1 / facing - 1)),
-            )
+            own.ball[3] = radius
+            own.ball[4] = math.hypot(own.sigma_mm, _STEEP_MM * (1 / facing - 1))

@@ -75,11 +75,9 @@ class SurfaceMap:
             # Growing had to guess each slope from one side only.
             matching.set_slopes(fresh, spare)
             matching.follow_cells(images, fresh.copy(), fresh, (0, 1), work)
-            self.cells, self._reference, self._anchor_px = (
-                self._empty(),
-                left.grain,
-                self.shift_px[:2].copy(),
-            )
+            self.cells = self._empty()
+            self._reference = left.grain
+            self._anchor_px = self.shift_px[:2].copy()
         self._skips = 0
         self._fuse(fresh, left, right)
         matching.set_slopes(self.cells, spare)

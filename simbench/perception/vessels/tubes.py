@@ -68,11 +68,9 @@ def _sink(balls: Array, sightings: Array) -> None:
     """
     for ball in balls:
         depth, reach = np.float32(ball[2]), np.float32(ball[3] + 2 * _SEEN_MM)
-        x, y, needed = (
-            np.float32(ball[0] / ball[2]),
-            np.float32(ball[1] / ball[2]),
-            np.float32(depth).view(np.int32),
-        )
+        x = np.float32(ball[0] / ball[2])
+        y = np.float32(ball[1] / ball[2])
+        needed = np.float32(depth).view(np.int32)
         for k in range(sightings.shape[1]):
             aside = depth * depth * ((sightings[0, k] - x) ** 2 + (sightings[1, k] - y) ** 2)
             behind = sightings[2, k] + np.sqrt(abs(reach * reach - aside))

@@ -71,10 +71,8 @@ class Viewer:
         rays = ideal.rays(SHRINK * (knots + 0.5) - 0.5)
         pixels = camera.project(camera.centre_mm + rays).reshape(small[1] + 2, -1, 2).astype(_F)
         enlarged = cv2.resize(pixels, None, fx=SHRINK, fy=SHRINK)[SHRINK:-SHRINK, SHRINK:-SHRINK]
-        self._map, self._nearest = (
-            enlarged.copy(),
-            np.rint(enlarged).clip(-1, 2**14).astype(np.int16),
-        )
+        self._map = enlarged.copy()
+        self._nearest = np.rint(enlarged).clip(-1, 2**14).astype(np.int16)
         self._small_map = (pixels[1:-1, 1:-1] + 0.5) * _F(NETWORK_COLUMNS / camera.size[0]) - 0.5
         edge = np.array(camera.size) - 2
         self._in_view = ((self._map > 1) & (self._map < edge)).all(2).view(np.uint8)
@@ -114,11 +112,9 @@ def _colourfulness(rgb: Array, palest: float, grain: Array, matt: Array) -> None
     are near enough to it.
     """
     for pixel in range(len(grain)):
-        red, green, blue = (
-            _F(rgb[3 * pixel]) ** 2,
-            _F(rgb[3 * pixel + 1]) ** 2,
-            _F(rgb[3 * pixel + 2]) ** 2,
-        )
+        red = _F(rgb[3 * pixel]) ** 2
+        green = _F(rgb[3 * pixel + 1]) ** 2
+        blue = _F(rgb[3 * pixel + 2]) ** 2
         matt[pixel] = min(red, green, blue) < _F(palest**2) * max(red, green, blue)
         white = _F(0.95 / 3) * (red + green + blue)
         power = (red - white) ** 2 + (green - white) ** 2 + (blue - white) ** 2 + _F(4e4)

@@ -29,10 +29,8 @@ def tip_figures_um(trace_path: Path) -> dict[str, tuple[float, float]]:
     trace, micron = read_trace(trace_path), Micron(filter_hz=1.9)
     times_s = np.arange(len(trace.hand_mm)) / _TRACE_HZ
     steps_s = np.arange(0, times_s[-1], STEP_S)
-    own, block = (
-        new_handheld(micron, Transform(np.eye(3), np.zeros(3))),
-        np.zeros(len(steps_s), handheld.DRAWN),
-    )
+    own = new_handheld(micron, Transform(np.eye(3), np.zeros(3)))
+    block = np.zeros(len(steps_s), handheld.DRAWN)
     block["unsteady_mm"] = CubicSpline(times_s, trace.hand_mm - trace.hand_mm[0])(steps_s)
     block["intention"][:, 5] = block["axis"][:, 2] = block["lit"] = 1
     block["noise_mm"] = np.random.default_rng(0).normal(0, 0.004 / 3**0.5, (len(block), 3, 3))

@@ -199,15 +199,11 @@ def _against_full_size(folder: Path) -> Figure:
     weights = export(model, folder / "unet.onnx", 3, (32, 32))
     plan = make_plan(_MAIN, seed=FIRST_SEED)
     session = VesselSession(plan, EventClock(0))
-    pair, briefing, fast = (
-        session.first_frame(),
-        session.briefing,
-        plan.perception.make(session.briefing),
-    )
-    full, narrow = (
-        PaperVessels(briefing, PaperVessels.Settings(weights=weights, full_size=True)),
-        PaperVessels(briefing),
-    )
+    pair = session.first_frame()
+    briefing = session.briefing
+    fast = plan.perception.make(session.briefing)
+    full = PaperVessels(briefing, PaperVessels.Settings(weights=weights, full_size=True))
+    narrow = PaperVessels(briefing)
     theirs = median_ms(lambda: full.segment(pair.left), 2) + median_ms(
         lambda: narrow.perceive(pair), 3
     )

@@ -117,11 +117,9 @@ class Probe:
 
     def _supply_faults(self) -> Iterator[Fault]:
         driver, report, failures = self._driver, self.report, self.report.failures
-        report.dropped, problem, descriptor = (
-            int(driver.dropped()),
-            driver.problem(),
-            driver.fileno(),
-        )
+        report.dropped = int(driver.dropped())
+        problem = driver.problem()
+        descriptor = driver.fileno()
         if descriptor is not None:
             os.fstat(descriptor)
         says = f" The driver says: {problem}" if problem else ""

@@ -46,12 +46,10 @@ class FollowerWorld(ClayWorld):
         step, added = self._newest[0], believed_mm[1] - self._filter[0]
         step_s, self._seen_ns = min(max(time_ns - self._seen_ns, 0) / 1e9, 100 * STEP_S), time_ns
         intended = low_pass(self._filter, tuple(believed_mm[0].tolist()), *self._corner, step_s)
-        step["tip_mm"], step["hand_mm"], step["axis"], step["tracked"] = (
-            tip_mm,
-            hand_mm,
-            axis,
-            tracked,
-        )
+        step["tip_mm"] = tip_mm
+        step["hand_mm"] = hand_mm
+        step["axis"] = axis
+        step["tracked"] = tracked
         step["intended_mm"] = hand_mm - believed_mm[0] + intended
         step["shaft_mm"], step["free_tip_mm"] = tip_mm - SHAFT_POINT_MM * axis, tip_mm - added
 

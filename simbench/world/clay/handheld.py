@@ -73,11 +73,9 @@ TIP, HAND, DIRECTION, SHAFT, VALID, SATURATED, PORT_SIZE = 4, 7, 10, 13, 16, 17,
 @kernel
 def _move_hand(own: State, drawn: State, seen: State, step: State) -> None:
     """The surgeon presses on until the tool is seen to be held back, and steers by its tip."""
-    outward, reach_mm, push_mm = (
-        unit(load(drawn.intention[3:])),
-        drawn.intention[6],
-        drawn.intention[7],
-    )
+    outward = unit(load(drawn.intention[3:]))
+    reach_mm = drawn.intention[6]
+    push_mm = drawn.intention[7]
     held_mm = length(add(load(seen.tip_mm), load(seen.hand_mm), -1.0))
     wanted = min(_YIELD_PER_S * (push_mm - held_mm), _REACH_PER_S * (reach_mm - own.depth_mm))
     wanted = min(max(wanted, -own.speed_mm_s), own.speed_mm_s)

@@ -33,10 +33,8 @@ def scanned(mesh: Mesh, scan: Scan) -> Shape:
     # The volume under each piece tells its inside from its outside.
     owners = _owners(Mesh(vertices, faces))
     inverted = (np.bincount(owners, upward * (heights - heights.min())) < 0)[owners]
-    faces, upward = (
-        np.where(inverted[:, None], faces[:, ::-1], faces),
-        np.where(inverted, -upward, upward),
-    )
+    faces = np.where(inverted[:, None], faces[:, ::-1], faces)
+    upward = np.where(inverted, -upward, upward)
     vertices[:, 2] -= (
         _table_mm(vertices, heights, upward) if scan.table_mm is None else scan.table_mm
     )

@@ -106,10 +106,8 @@ class SurgeonWorld(ClayWorld):
             block["intention"], block["unsteady_mm"], block["axis"] = intention, unsteady, axes
             noise_mm = asap.resolution_um / 1000 / math.sqrt(3)
             block["noise_mm"] = asap_rng.normal(0, noise_mm, (BLOCK_STEPS, 3, 3))
-            block["lit"], lit = (
-                lit[:BLOCK_STEPS],
-                np.append(lit[BLOCK_STEPS:], [True] * BLOCK_STEPS),
-            )
+            block["lit"] = lit[:BLOCK_STEPS]
+            lit = np.append(lit[BLOCK_STEPS:], [True] * BLOCK_STEPS)
             times_s = (number * BLOCK_STEPS + np.arange(BLOCK_STEPS)) * STEP_S
             block["shift_mm"] = self.body.movement(times_s)[0]
             yield block
