@@ -35,7 +35,7 @@ _VESSEL_AVOIDANCE = {
         f"{prefix}_penetration_{name}": f"{meaning} {which}"
         for prefix, which in (
             ("in_travel", "while a safe point was within Micron's travel"),
-            ("believed", "against the reconstruction, as the Micron paper scored it"),
+            ("believed", "against the reconstruction"),
         )
         for name, meaning in (
             ("pct", "the share"),
