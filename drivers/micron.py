@@ -41,6 +41,7 @@ class Micron(MicronDevice):
         )
         self._delay_ns = round(settings.delay_ms * 1e6)
         self._status: Status | None = None
+        self._replaced = 0
         self._tracked = self._sent_a_goal = False
         self._alarm, self._polled_ns = "", 0
         self._bench: Endpoint | None = None
@@ -49,9 +50,10 @@ class Micron(MicronDevice):
             self._bench = Endpoint(address, clock, ())
 
     def measure(self) -> MicronState | None:
-        status = self._link.receive()
-        if status is None:
+        statuses = self._link.receive_all()
+        if not statuses:
             return None
+        status, self._replaced = statuses[-1][0], self._replaced + len(statuses) - 1
         self._status, flags = status, int(status.flags)
         (x, y, z), (a, b, c) = status.hand_mm, status.hand_shaft_mm
         length = math.hypot(x - a, y - b, z - c)
@@ -88,7 +90,7 @@ class Micron(MicronDevice):
         return self._link.fileno()
 
     def dropped(self) -> int:
-        return self._link.counts.lost + self._link.counts.malformed
+        return self._link.counts.lost + self._link.counts.malformed + self._replaced
 
     def problem(self) -> str:
         counts, settings = self._link.counts, self.settings

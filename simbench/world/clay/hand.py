@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import scipy  # it loads each part on first use, so an injection does not wait for them
 from pydantic import Field
-from scipy.signal import butter, sosfilt, sosfilt_zi, sosfreqz
 
 from simbench.api.errors import InputError
 from simbench.api.settings import Settings, between
@@ -112,13 +112,13 @@ def retrace(
 
 def smoothed(knots: Iterator[list[float]]) -> Iterator[Array]:
     """Blocks of steps through the knots, without their corners."""
-    sections, last = butter(2, 1.5, fs=1 / STEP_S, output="sos"), next(knots)
-    memory, per_knot = sosfilt_zi(sections)[..., None] * last, round(KNOT_S / STEP_S)
+    sections, last = scipy.signal.butter(2, 1.5, fs=1 / STEP_S, output="sos"), next(knots)
+    memory, per_knot = scipy.signal.sosfilt_zi(sections)[..., None] * last, round(KNOT_S / STEP_S)
     while True:
         block = np.array([last, *(next(knots) for _ in range(BLOCK_STEPS // per_knot))])
         last = block[-1].tolist()
         slopes = np.diff(block, axis=0).repeat(per_knot, 0) / per_knot
-        steps, memory = sosfilt(sections, block[0] + slopes.cumsum(0), 0, memory)
+        steps, memory = scipy.signal.sosfilt(sections, block[0] + slopes.cumsum(0), 0, memory)
         yield steps
 
 
@@ -126,12 +126,14 @@ def band_noise(
     band_hz: tuple[float, float], rms: float, rng: np.random.Generator
 ) -> Iterator[Array]:
     """Blocks of three-axis noise, with this 3-D RMS inside the band."""
-    sections = butter(4, band_hz, "bandpass", fs=1 / STEP_S, output="sos")
-    response = sosfreqz(sections, np.linspace(*band_hz, 200), fs=1 / STEP_S)[1]
+    sections = scipy.signal.butter(4, band_hz, "bandpass", fs=1 / STEP_S, output="sos")
+    response = scipy.signal.sosfreqz(sections, np.linspace(*band_hz, 200), fs=1 / STEP_S)[1]
     power = np.mean(abs(response) ** 2) * (band_hz[1] - band_hz[0]) * 2 * STEP_S
     memory = np.zeros((len(sections), 2, 3))
     while True:
-        block, memory = sosfilt(sections, rng.standard_normal((BLOCK_STEPS, 3)), 0, memory)
+        block, memory = scipy.signal.sosfilt(
+            sections, rng.standard_normal((BLOCK_STEPS, 3)), 0, memory
+        )
         yield block * (rms / math.sqrt(3 * power))
 
 

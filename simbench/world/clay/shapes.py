@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy  # it loads each part on first use, so an injection does not wait for them
 
 from simbench.geometry.mesh import Mesh, join
 from simbench.geometry.tubes import ring_directions, tube_mesh
@@ -72,7 +72,7 @@ def _vessel(
     path = _STEP_MM * np.cumsum(np.column_stack([np.cos(angles), np.sin(angles)]), axis=0)
     # Thin ones are commoner: the Micron paper's median diameter is 2.58 mm of 2 to 4.
     share = np.clip(rng.uniform() ** 1.7 + 0.25 * _wander(rng, 12, 35), 0, 1)
-    share = gaussian_filter1d(share, 6)
+    share = scipy.ndimage.gaussian_filter1d(share, 6)
     radii = (tubes.thinnest_mm + share * (tubes.thickest_mm - tubes.thinnest_mm)) / 2
     heights = 0.9 * radii + tubes.lift_mm * (1 + _wander(rng, 18, 50)) / 2
     return Vessel(np.column_stack([path - path[_MIDDLE] + through_mm, heights]), radii)
@@ -92,7 +92,9 @@ def _drape(upper: Vessel, lower: Vessel) -> Vessel:
 def _lay_beside(first: Vessel, side: int, tubes: Tubes, rng: np.random.Generator) -> Vessel:
     """A vessel that meets `first` near the middle, and parts from it toward both ends."""
     other = _vessel(tubes, np.zeros(2), 0.0, 0.0, rng)
-    forward = np.gradient(gaussian_filter1d(first.centres_mm[:, :2], 12, 0, mode="nearest"), axis=0)
+    forward = np.gradient(
+        scipy.ndimage.gaussian_filter1d(first.centres_mm[:, :2], 12, 0, mode="nearest"), axis=0
+    )
     outward = side * forward[:, ::-1] * (-1, 1) / np.linalg.norm(forward, axis=1, keepdims=True)
     parting = rng.uniform(0.01, 0.04) * (_ALONG_MM - rng.uniform(-3, 3)) ** 2
     apart = 0.92 * (first.radii_mm + other.radii_mm) + parting
