@@ -2,6 +2,7 @@
 
 import math
 import time
+from abc import abstractmethod
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -57,8 +58,8 @@ class _Linked(simbench.Driver):
         self._replaced = 0
         self.endpoint = self.endpoint_type(settings, clock, (self.stream,))
 
-    def read(self, arrived: Arrived) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def read(self, arrived: Arrived) -> Any: ...
 
     def measure(self) -> Any:
         newest = None

@@ -1,5 +1,6 @@
 """The Micron paper's pipeline, and the same geometry behind a Frangi filter."""
 
+from abc import abstractmethod
 from pathlib import Path
 from typing import Any, Literal
 
@@ -77,9 +78,9 @@ def reconstruct(mask: Array, right_from_left: Array, cameras: StereoCalibration)
 
 
 class _OneHomography(VesselPipeline):
+    @abstractmethod
     def segment(self, image: Array) -> Array:
         """Scores of any size, positive on vessels."""
-        raise NotImplementedError
 
     def warm_up(self, pair: StereoPair) -> None:
         self.perceive(pair)

@@ -1,6 +1,7 @@
 """The world of vessel avoidance: steps of the hand, measured against the clay."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ class Zone(NamedTuple):
     travel_half_height_mm: float
 
 
-class ClayWorld:
+class ClayWorld(ABC):
     """Hands every step to `observers`, in order. Subclasses say how the tool moves."""
 
     def __init__(self, body: ClayBody, zone: Zone) -> None:
@@ -35,9 +36,9 @@ class ClayWorld:
         self.last_gap_mm, self.measuring = math.inf, True
         self._work = np.empty((MOST_CONTACTS, 8))
 
+    @abstractmethod
     def _move(self, tick: int) -> None:
         """Fill `past` from after `self.tick` up to `tick`, which is in the same batch."""
-        raise NotImplementedError
 
     def advance_to(self, time_ns: int) -> None:
         tick = time_ns // STEP_NS
