@@ -54,13 +54,13 @@ class SimulatedMicron:
         self._world.advance_to(now_ns)
         if now_ns < self._delay_ns:
             return None
-        port = self._world.port.copy()
+        port = self._world.port
         return MicronState(
             now_ns // STEP_NS * STEP_NS - self._delay_ns,
             now_ns,
-            port[TIP : TIP + 3],
-            port[HAND : HAND + 3],
-            port[DIRECTION : DIRECTION + 3],
+            port[TIP : TIP + 3].copy(),
+            port[HAND : HAND + 3].copy(),
+            port[DIRECTION : DIRECTION + 3].copy(),
             bool(port[VALID]),
             bool(port[SATURATED]),
         )

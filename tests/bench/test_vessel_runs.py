@@ -60,6 +60,23 @@ def test_without_a_fixture_the_tip_touches(known, controller):
     assert added_um > 80 if controller == "none" else added_um < 1
 
 
+def test_algorithms_are_handed_no_truth(avoid):
+    class Reads(TremorOnly):
+        def steer(self, observation, micron, step_s):
+            handed.update(micron=micron, briefing=self.briefing)
+            return super().steer(observation, micron, step_s)
+
+    class Looks(simbench.VesselPipeline):
+        def perceive(self, pair):
+            handed.update(pair=pair)
+
+    handed = {}
+    avoid(seed=5, controller=Reads, perception=Looks, settings=SMALL | {"duration_s": 0.3})
+    arrays = (handed["pair"].left, handed["pair"].right, *handed["micron"][2:5])
+    assert all(array.base is None for array in arrays)
+    assert handed["briefing"].seed != 5 and not hasattr(handed["briefing"].micron, "hand")
+
+
 def test_the_papers_law_sits_on_the_zones_edge(known):
     result = known(
         controller="paper",
