@@ -13,13 +13,9 @@ HUNG_AFTER_S = 60.0
 INTERRUPTED = "The run was interrupted by"
 
 
-class Interrupted(PluginError):
-    """The run was stopped from outside."""
-
-
 @contextlib.contextmanager
 def interrupts(
-    on_interrupt: Callable[[Interrupted], None],
+    on_interrupt: Callable[[PluginError], None],
     stages: Sequence[Stage] = (),
     signals: Sequence[int] = (signal.SIGINT, signal.SIGTERM),
 ) -> Iterator[None]:
@@ -28,7 +24,7 @@ def interrupts(
     calls = -1
 
     def on_signal(number: int, frame: Any) -> None:
-        error = Interrupted(f"{INTERRUPTED} {signal.Signals(number).name}.")
+        error = PluginError(f"{INTERRUPTED} {signal.Signals(number).name}.")
         if any(stage.busy for stage in stages):
             raise error
         on_interrupt(error)

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from simbench.api.errors import PluginError
 from simbench.api.tasks import Injection, VesselAvoidance
 from simbench.bench.clock import EventClock
 from simbench.bench.closed_loop import conclude
-from simbench.bench.interrupts import Interrupted, interrupts
+from simbench.bench.interrupts import interrupts
 from simbench.bench.plan import Plan
 from simbench.bench.serve.frames import Frames
 from simbench.bench.serve.handheld import HandheldPlant
@@ -45,7 +46,7 @@ def serve_trial(
             else RealTime(plant, ports, frames, first)
         )
 
-        def interrupt(error: Interrupted) -> None:
+        def interrupt(error: PluginError) -> None:
             trial.error = str(error)
             pace.stop()
 
