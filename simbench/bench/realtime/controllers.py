@@ -55,7 +55,7 @@ class Apart:
 
 
 class Inline:
-    """In the servo's process: passing each of Micron's steps to another doubles its turnaround.
+    """In the servo's process: passing each of Micron's steps to another adds about 0.1 ms.
 
     A timer breaks a step that hangs. If that cannot, or the process dies, the bench's process
     releases Micron, which takes one datagram.
