@@ -27,5 +27,5 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) ".[dev,train,vendor,mesh,arm]"
+	$(INSTALL) ".[dev,train,vendor,mesh,arm,search]"
 	touch $@ .venv/.core
