@@ -80,6 +80,7 @@ def _make_stages(plan: Plan, session: Session) -> list[Stage]:
     pipeline, latency = plan.perception.make(session.briefing), plan.run.latency
     if isinstance(pipeline, ReadsTruth):
         pipeline.truth = session.truth
+        session.skip_pixels()
     frame = session.first_frame()
     with plan.perception.guard():
         pipeline.warm_up(frame)

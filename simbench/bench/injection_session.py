@@ -22,12 +22,13 @@ class InjectionSession(Session):
         self.briefing, self.imager = bench.briefing, bench.oct
         self.score = InjectionScore(plan.task, bench.world)
 
+    def skip_pixels(self) -> None:
+        self.bench.oct.is_watched = False
+
     def supervise(self, budget_ms: float | None, watch_vision: bool = True) -> NeedleSupervisor:
         rig, limits = self._rig, self._rig.supervisor
         limits = limits.model_copy(update={"speed_mm_s": limits.speed_mm_s or rig.robot.speed_mm_s})
-        vision_ns = limits.vision_ns(
-            rig.oct.line_count(rig.oct.pattern) * rig.oct.line_ns, budget_ms
-        )
+        vision_ns = limits.vision_ns(rig.oct.frame_ns(rig.oct.pattern), budget_ms)
         return NeedleSupervisor(
             self.bench.devices,
             limits,
@@ -38,6 +39,7 @@ class InjectionSession(Session):
         )
 
     def recorder(self, writer: RecordWriter) -> Recorder:
+        self.bench.oct.is_watched = True
         return Recorder(writer, self._clock, self.bench.world, self.bench.oct)
 
     def first_frame(self) -> OctScan:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.settings import Settings, between
-from simbench.api.tasks import LayerSegmentation, Task
+from simbench.api.tasks import Injection, Task, VesselAvoidance
 from simbench.bench.catalog import lay_over, locate, read_description, with_absolute_paths
 from simbench.bench.driver_files import with_drivers
 from simbench.bench.metrics import METRICS
@@ -76,23 +76,24 @@ class Plan:
 def make_plan(
     scenario: str | Path | Scenario,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     phantom: str | Path | None = None,
     rig: str | Path | None = None,
     perception: str | type | None = None,
     controller: str | type | None = None,
 ) -> Plan:
-    check_seed(seed)
     name, about, home = "scenario", "", Path()
     if not isinstance(scenario, Scenario):
         path = locate("scenario", scenario)
         name, home = path.stem.replace("_", "-"), path.parent
         scenario, about = load_scenario(path)
+    seed = scenario.seed if seed is None else seed
+    check_seed(seed)
     for limit in (*scenario.limits, *(scenario.if_stopped or ())):
         if limit.metric not in METRICS[type(scenario.task)]:
             raise unknown_name("metric", str(limit.metric), METRICS[type(scenario.task)])
-    closed_loop = not isinstance(scenario.task, LayerSegmentation)
+    closed_loop = isinstance(scenario.task, Injection | VesselAvoidance)
     procedure, kinds = PROCEDURES[type(scenario.task)], KINDS[type(scenario.task)]
     if not closed_loop and controller not in (None, "none"):
         raise InputError(f"{name} moves nothing, so it takes no controller.")

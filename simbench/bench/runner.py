@@ -7,8 +7,8 @@ from pathlib import Path
 
 from simbench.api.algorithms import Briefing, VesselBriefing
 from simbench.bench.closed_loop import run_closed_loop
-from simbench.bench.layers import run_layers
 from simbench.bench.metrics import METRICS
+from simbench.bench.offline import OFFLINE
 from simbench.bench.oracle import ReadsTruth
 from simbench.bench.plan import Plan
 from simbench.bench.record import RunHeader
@@ -23,8 +23,12 @@ def run_plan(
     record_path: Path | None = None,
     full: bool = False,
     trial_of: Callable[[Plan, OpenRecord], Trial] | None = None,
+    check_budget: bool = True,
 ) -> Result:
-    """A plug-in's failure gives a result too, with the verdict `error`."""
+    """A plug-in's failure gives a result too, with the verdict `error`.
+
+    A caller that turns `check_budget` off must check compute time itself, on a quiet machine.
+    """
     unqualified, settings = _unqualified(plan), plan.settings()
     writers: list[RecordWriter] = []
 
@@ -41,7 +45,8 @@ def run_plan(
     trial.error = trial.error or next((each.failure for each in writers if each.failure), None)
     metrics = {name: _number(trial.metrics.get(name)) for name in METRICS[type(plan.task)]}
     stages = trial.stages
-    overruns = [] if unqualified else [text for stage in stages if (text := stage.overrun())]
+    checked = stages if check_budget and not unqualified else []
+    overruns = [text for stage in checked if (text := stage.overrun())]
     unrepeatable = [
         f"The {stage.plugin.kind} declares no latency_budget_ms, so it was charged its measured "
         "time and this run will not repeat exactly."
@@ -82,7 +87,7 @@ def run_plan(
 def _simulate(plan: Plan, open_record: OpenRecord) -> Trial:
     if type(plan.task) in SESSIONS:
         return run_closed_loop(SESSIONS[type(plan.task)], plan, open_record)
-    return run_layers(plan, open_record)
+    return OFFLINE[type(plan.task)](plan, open_record)
 
 
 def _unqualified(plan: Plan) -> list[str]:

@@ -55,6 +55,7 @@ class Scenario:
     perception: str | type[Algorithm[Any]] = "fast"
     controller: str | type[Algorithm[Any]] = "predictive"
     duration_s: float = 30.0
+    seed: int = 0  # unless the run names one
     settings: Mapping[str, Any] = field(default_factory=dict)  # as `--set` takes them
 
     def __post_init__(self) -> None:
@@ -65,7 +66,7 @@ class Scenario:
         for name, default in zip(("phantom", "rig"), usual, strict=True):
             if getattr(self, name) == "":
                 object.__setattr__(self, name, default)
-        kinds = {"phantom": str | Path, "rig": str | Path, "settings": Mapping}
+        kinds = {"phantom": str | Path, "rig": str | Path, "settings": Mapping, "seed": int}
         for name, kind in (kinds | {"perception": str | type, "controller": str | type}).items():
             if not isinstance(getattr(self, name), kind):
                 raise InputError(

@@ -53,6 +53,9 @@ class Session(Scored):
     def truth(self, time_ns: int) -> Any:
         """The truth as an estimate, for the oracle."""
 
+    def skip_pixels(self) -> None:
+        """The pipeline reads none, so only a record or the score can need frames rendered."""
+
     def close(self) -> None:
         pass
 

@@ -29,6 +29,7 @@ class OctSettings(Scanner):
     width_mm: float = between(0.2, 10, about="of each B-scan")
     breadth_mm: float = between(0.01, 10, about="from the first B-scan to the last")
     transfer_ms: float = between(0, 1000, 2.0, "from the end of a scan to its arrival")
+    frame_rate_hz: float = between(0, 1000, 0.0, "of scans, at most; 0 for back to back")
 
     @model_validator(mode="before")
     @classmethod
@@ -43,11 +44,18 @@ class OctSettings(Scanner):
     def _within_limits(self) -> Self:
         if self.cube_lines * self.ascans * self.samples > MOST_VOXELS:
             raise ValueError(f"cube_lines × ascans × samples may be {MOST_VOXELS:,} at most")
+        if 0 < self.frame_rate_hz < 1 / LONGEST_SCAN_S:
+            raise ValueError(f"frame_rate_hz must be 0, or {1 / LONGEST_SCAN_S:g} at least")
         self.check_duration(self.pattern)
         return self
 
     def line_count(self, pattern: Pattern) -> int:
         return len(ScanField(pattern, (0, 0), 0, 1, 1).lines(self.ascans, self.cube_lines)[0])
+
+    def frame_ns(self, pattern: Pattern) -> int:
+        """From the start of one scan to the start of the next."""
+        shortest_ns = round(1e9 / self.frame_rate_hz) if self.frame_rate_hz else 0
+        return max(self.line_count(pattern) * self.line_ns, shortest_ns)
 
     def check_duration(self, pattern: Pattern) -> None:
         seconds = self.line_count(pattern) * self.line_ns / 1e9
@@ -69,6 +77,7 @@ class SimulatedOct:
         self._settings, self._world, self._clock, self._seed = settings, world, clock, seed
         self._field = field
         self.labels: Array | None = None  # of the last scan rendered
+        self.is_watched = True  # if nobody will look at the pixels, scans come without any
 
     def steer(self, field: ScanField) -> None:
         if field.pattern != self._field.pattern:
@@ -82,6 +91,7 @@ class SimulatedOct:
         settings, clock = self._settings, self._clock
         layout = self.plan(clock.now_ns)
         end_ns = clock.now_ns + len(layout.line_ns) * settings.line_ns
+        next_ns = clock.now_ns + settings.frame_ns(layout.field.pattern)
 
         def finish() -> None:
             self._world.advance_to(end_ns)
@@ -89,7 +99,10 @@ class SimulatedOct:
             states = self._world.states_at(layout.line_ns)
             fetch = functools.partial(self.render, layout, states, arrival_ns)
             clock.at(arrival_ns, lambda: on_scan(fetch))
-            self.start(on_scan)
+            if next_ns == end_ns:
+                self.start(on_scan)
+            else:
+                clock.at(next_ns, lambda: self.start(on_scan))
 
         clock.at(end_ns, finish)
 
@@ -100,6 +113,8 @@ class SimulatedOct:
         return ScanLayout(self._field, line_ns, origins, steps, settings.optical_spacing_mm)
 
     def render(self, layout: ScanLayout, states: Array, arrival_ns: int) -> OctScan:
+        if not self.is_watched:
+            return OctScan(np.empty((len(states), 0, 0), np.uint8), layout, arrival_ns)
         model, lines = self._world.model, (layout.origin_mm, layout.step_mm)
         rng = np.random.default_rng([self._seed, arrival_ns])
         pixels, self.labels = render_oct(

@@ -88,11 +88,7 @@ class NeedleStand(Stand):
         rig = plan.rig
         assert isinstance(plan.task, Injection)
         pump = devices.get("injector") or Pump.of(clock, rig.injector)
-        frame_ns = (
-            rig.oct.line_count(rig.oct.pattern) * rig.oct.line_ns
-            if rig.oct.driver == "sim"
-            else _FRAME_NS
-        )
+        frame_ns = rig.oct.frame_ns(rig.oct.pattern) if rig.oct.driver == "sim" else _FRAME_NS
         return NeedleSupervisor(
             Devices(scanner, devices["robot"], pump),
             rig.supervisor,
