@@ -30,6 +30,7 @@ def run_closed_loop(
             listeners += [session.recorder(writer)] if writer else []
             done = bool(trial.stages) and _close_the_loop(plan, session, clock, listeners, trial)
             conclude(trial, session, listeners, clock.now_ns, done)
+            trial.doubts += session.faults.idle()
     return trial
 
 
@@ -51,6 +52,7 @@ def _close_the_loop(
     perception, controller = trial.stages
     supervisor = session.supervise(perception.fixed_charge_ms)
     loop = Loop(clock, supervisor, trial.stages, plan.rig.control_rate_hz, listeners)
+    session.faults.tell = loop.tell
 
     def fail(failure: SimbenchError) -> None:
         trial.error = trial.error or str(failure)

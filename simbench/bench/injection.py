@@ -1,6 +1,7 @@
 """Sets up the bench for an injection: the world, its devices, and what the algorithms are told."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,10 @@ from simbench.bench.catalog import bundled
 from simbench.bench.rig import Rig
 from simbench.bench.session import algorithm_seed
 from simbench.geometry.vectors import Array
+from simbench.sim.faults.kinds import Fault, TipOutOfScan
+from simbench.sim.faults.schedule import Schedule
+from simbench.sim.faults.slip import Slip, SlippedRobot
+from simbench.sim.faults.worlds import afflict_needle
 from simbench.sim.oct import OctSettings, SimulatedOct
 from simbench.sim.robot import SimulatedInjector, SimulatedRobot
 from simbench.world.arm.settings import ArmSettings
@@ -23,7 +28,13 @@ from simbench.world.phantom import RetinaPhantom
 
 class InjectionBench:
     def __init__(
-        self, task: Injection, phantom: RetinaPhantom, rig: Rig, seed: int, clock: Clock
+        self,
+        task: Injection,
+        phantom: RetinaPhantom,
+        rig: Rig,
+        seed: int,
+        clock: Clock,
+        faults: Mapping[str, Fault] | None = None,
     ) -> None:
         world_rng, robot_rng, oct_rng = np.random.default_rng(seed).spawn(3)
         setup = Setup(
@@ -39,9 +50,17 @@ class InjectionBench:
         if rig.robot.arm is not None:
             mount_arm(self.world, rig.robot.arm)
         robot = SimulatedRobot(rig.robot, self.world, clock, robot_rng)
-        field = first_field(task, rig.oct, *robot.believed_pose())
+        self.faults = Schedule(faults or {}, seed, clock)
+        afflict_needle(self.faults, self.world)
+        slip = Slip(self.faults, robot.tip_mm)
+        field = first_field(task, rig.oct, *robot.believed_pose(slip.now() if slip else None))
         self.oct = SimulatedOct(rig.oct, self.world, clock, field, int(oct_rng.integers(2**63)))
-        self.devices = Devices(self.oct, robot, SimulatedInjector(rig.injector, self.world, clock))
+        self.oct.aside_mm = lambda: sum(
+            math.copysign(each.fault.aside_um / 1000, each.way[0])
+            for each in self.faults.acting(TipOutOfScan)
+        )
+        injector = SimulatedInjector(rig.injector, self.world, clock)
+        self.devices = Devices(self.oct, SlippedRobot(robot, slip) if slip else robot, injector)
 
         believed = robot.believed_oct_from_robot
         calibration = Calibration(

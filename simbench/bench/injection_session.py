@@ -12,14 +12,18 @@ from simbench.bench.record_writer import RecordWriter
 from simbench.bench.recorder import Recorder
 from simbench.bench.session import Session
 from simbench.bench.supervisor.needle import NeedleSupervisor
+from simbench.sim.faults.link import behind_link
 
 
 class InjectionSession(Session):
     def __init__(self, plan: Plan, clock: EventClock) -> None:
         assert isinstance(plan.task, Injection)
         self._rig, self._clock = plan.rig, clock
-        self.bench = bench = InjectionBench(plan.task, plan.phantom, plan.rig, plan.seed, clock)
-        self.briefing, self.imager = bench.briefing, bench.oct
+        self.bench = bench = InjectionBench(
+            plan.task, plan.phantom, plan.rig, plan.seed, clock, plan.faults
+        )
+        self.briefing, self.faults = bench.briefing, bench.faults
+        self.imager = behind_link(bench.oct, bench.faults)
         self.score = InjectionScore(plan.task, bench.world)
 
     def skip_pixels(self) -> None:

@@ -85,7 +85,7 @@ class Loop:
         self._estimate_scan_ns: int | None = None
         self._acted_on_ns: int | None = None
         self.fetching, self.latency = Stopwatch(), Stopwatch()
-        supervisor.on_event = self._tell
+        supervisor.on_event = self.tell
 
     def start(self, imager: Imager) -> None:
         imager.start(self._scan_arrived)
@@ -103,7 +103,7 @@ class Loop:
         if not self._supervisor.settled:
             clock.at(clock.now_ns + min(self._period_ns, 10_000_000), self._wind_down)
 
-    def _tell(self, text: str) -> None:
+    def tell(self, text: str) -> None:
         for listener in self._listeners:
             listener.supervisor_said(text)
 

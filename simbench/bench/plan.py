@@ -17,9 +17,11 @@ from simbench.bench.plugins import KINDS, Plugin, load_plugin
 from simbench.bench.procedures import PROCEDURES
 from simbench.bench.scenario import Scenario, load_scenario
 from simbench.formats.toml import Tree, flatten, merge, nest, sample, split_groups
+from simbench.sim.faults.kinds import Fault
+from simbench.sim.faults.resolve import resolve_faults
 
 Model = TypeVar("Model", bound=Settings)
-_GROUPS = ("task", "phantom", "rig", "perception", "controller")
+_GROUPS = ("task", "phantom", "rig", "perception", "controller", "faults")
 
 
 class WhatIf(Settings):
@@ -48,8 +50,9 @@ class Plan:
     rig: Any
     perception: Plugin
     controller: Plugin
+    faults: dict[str, Fault]
     sources: dict[str, str]  # the names of the phantom and the rig
-    trees: dict[str, Tree]  # and their values, with the ranges still in them
+    trees: dict[str, Tree]  # their values, the task's and the faults', with the ranges still in
 
     def groups(self) -> dict[str, Settings]:
         """Every group of settings, by the prefix that `--set` gives it."""
@@ -59,6 +62,7 @@ class Plan:
             "controller.": self.controller.settings,
             "perception.": self.perception.settings,
             "rig.": self.rig,
+            **{f"faults.{name}.": fault for name, fault in self.faults.items()},
             "phantom.": self.phantom,
         }
 
@@ -118,21 +122,24 @@ def make_plan(
         procedure.phantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed
     )
     rig_values, rig_tree = describe(procedure.rig, "rig", *choose("rig", rig), groups["rig"], seed)
+    task_tree = merge(scenario.task.model_dump(), groups["task"])
+    faults, fault_tree = resolve_faults(
+        scenario.faults, groups["faults"], type(scenario.task), seed
+    )
     return Plan(
         name=name,
         about=about,
         scenario=scenario,
         seed=seed,
         run=RunSettings.checked({"duration_s": scenario.duration_s, **changes}),
-        task=sample(
-            type(scenario.task), merge(scenario.task.model_dump(), groups["task"]), seed, "task."
-        ),
+        task=sample(type(scenario.task), task_tree, seed, "task."),
         phantom=phantom_values,
         rig=rig_values,
         perception=plugin("perception", perception),
         controller=plugin("controller", controller if closed_loop else "none"),
+        faults=faults,
         sources={"phantom": str(choose("phantom", phantom)[0]), "rig": str(choose("rig", rig)[0])},
-        trees={"phantom": phantom_tree, "rig": rig_tree},
+        trees={"phantom": phantom_tree, "rig": rig_tree, "task": task_tree, "faults": fault_tree},
     )
 
 

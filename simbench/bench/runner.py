@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from simbench.api.algorithms import Briefing, VesselBriefing
+from simbench.api.tasks import VesselAvoidance
 from simbench.bench.closed_loop import run_closed_loop
 from simbench.bench.metrics import METRICS
 from simbench.bench.offline import OFFLINE
@@ -96,6 +97,11 @@ def _unqualified(plan: Plan) -> list[str]:
         for name, value in plan.run.latency
         if value is not None
     ]
+    if isinstance(plan.task, VesselAvoidance) and plan.run.duration_s < plan.scenario.duration_s:
+        notes.append(
+            f"The trial was cut to {plan.run.duration_s:g} s of the scenario's "
+            f"{plan.scenario.duration_s:g} s."
+        )
     if issubclass(plan.perception.factory, ReadsTruth):
         notes.append("The oracle pipeline reads the truth.")
     return notes

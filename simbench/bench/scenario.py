@@ -11,6 +11,7 @@ from simbench.api.errors import InputError
 from simbench.api.tasks import Task, VesselAvoidance
 from simbench.bench.catalog import locate
 from simbench.bench.plugins import import_file
+from simbench.sim.faults.kinds import KINDS, Fault
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Scenario:
     task: Task
     limits: Sequence[Limit]
     if_stopped: Sequence[Limit] | None = None
+    faults: Sequence[Fault] = ()
     phantom: str | Path = ""  # by default, the task's usual phantom and rig
     rig: str | Path = ""
     perception: str | type[Algorithm[Any]] = "fast"
@@ -72,6 +74,9 @@ class Scenario:
                 raise InputError(
                     f"{name} cannot be {getattr(self, name)!r}; see docs/scenarios.md."
                 )
+        listed = isinstance(self.faults, Sequence)
+        if not (listed and all(type(each) in KINDS.values() for each in self.faults)):
+            raise InputError("faults must be a list of simbench.faults.")
         for name, limits in (("limits", self.limits), ("if_stopped", self.if_stopped)):
             listed = isinstance(limits, Sequence) and all(isinstance(x, Limit) for x in limits)
             if not (listed and limits) and (name == "limits" or limits is not None):

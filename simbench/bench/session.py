@@ -8,6 +8,7 @@ from simbench.api.drivers import Imager
 from simbench.bench.loop import Listener
 from simbench.bench.record_writer import RecordWriter
 from simbench.bench.supervisor.base import Supervisor
+from simbench.sim.faults.schedule import Schedule
 
 
 class Score(Listener, ABC):
@@ -44,6 +45,7 @@ class Session(Scored):
     """A procedure's world, devices and score, for one run."""
 
     imager: Imager
+    faults: Schedule
     runs_to_the_end = False  # if not, the controller must say when it is done
 
     @abstractmethod

@@ -55,17 +55,19 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield prefix + key, value
 
 
-def sample(model: type[Model], tree: Tree, seed: int, prefix: str = "") -> Model:
+def sample(model: type[Model], tree: Tree, seed: int, prefix: str = "", stream: str = "") -> Model:
     """Check `tree`, and replace each [low, high] with a uniform draw.
 
-    Each name has its own stream, so fixing one value leaves the others as they were. Both ends
-    are checked, so that a bad range is refused on every seed.
+    Each name, after `stream`, has its own draws, so fixing one value leaves the others as they
+    were. Both ends are checked, so that a bad range is refused on every seed.
     """
 
     def draw(name: str, low: float, high: float) -> float:
         if low > high:
             raise InputError(f"{prefix}{name} must be [low, high], got [{low}, {high}].")
-        return np.random.default_rng([seed, zlib.crc32(name.encode())]).uniform(low, high)
+        return np.random.default_rng([seed, zlib.crc32((stream + name).encode())]).uniform(
+            low, high
+        )
 
     model.checked(pick(tree, lambda name, low, high: low), prefix)
     model.checked(pick(tree, lambda name, low, high: high), prefix)
@@ -78,12 +80,12 @@ def pick(tree: Tree, choose: Callable[[str, float, float], float], prefix: str =
     for key, value in tree.items():
         if isinstance(value, dict):
             picked[key] = pick(value, choose, f"{prefix}{key}.")
-        elif _is_range(value):
+        elif is_range(value):
             picked[key] = choose(prefix + key, *value)
     return picked
 
 
-def _is_range(value: Any) -> bool:
+def is_range(value: Any) -> bool:
     pair = isinstance(value, list | tuple) and len(value) == 2
     return pair and all(type(end) in (int, float) for end in value)
 

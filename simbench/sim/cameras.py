@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from simbench.api.drivers import Clock
@@ -22,6 +23,7 @@ from simbench.world.state import STEP_NS
 
 _STEEL, _DARK_STEEL = (165.0, 168.0, 175.0), (95.0, 98.0, 105.0)
 _SHAKE_HZ, _SHAKE_S = 14.0, 0.25
+_GAMMA = 2.2
 
 
 class Occluder(Settings):
@@ -104,11 +106,24 @@ class SimulatedCameras:
             self._shake_px(np.linspace(start_ns, end_ns, 16) / 1e9),
         )
 
-    def render(self, moment: Moment, capture_ns: int, arrival_ns: int) -> StereoPair:
+    def render(
+        self, moment: Moment, capture_ns: int, arrival_ns: int, loss_db: float = 0.0
+    ) -> StereoPair:
         rng = np.random.default_rng([self._seed, capture_ns])
         self.frames = left, right = self.microscope.render(moment, rng)
-        left.image.flags.writeable = right.image.flags.writeable = False
-        return StereoPair(left.image, right.image, capture_ns, arrival_ns)
+        images = [left.image, right.image]
+        if loss_db:
+            images = [self._dimmed(each, loss_db, rng) for each in images]
+        images[0].flags.writeable = images[1].flags.writeable = False
+        return StereoPair(images[0], images[1], capture_ns, arrival_ns)
+
+    def _dimmed(self, image: Array, loss_db: float, rng: np.random.Generator) -> Array:
+        """Scaling dims the noise too, so what it takes of that is put back."""
+        gain, noise = 10 ** (-loss_db / 10 / _GAMMA), np.empty(image.shape, np.int16)
+        cv2.setRNGSeed(int(rng.integers(2**31)))
+        sd = self._settings.noise_levels * math.sqrt(1 - gain**2)
+        cv2.randn(noise.reshape(-1), np.zeros(1), np.full(1, sd))
+        return cv2.addWeighted(image, gain, noise, 1, 0, dtype=cv2.CV_8U)
 
     def _occluders(self, time_s: float) -> list[Tool]:
         occluder = self._settings.occluder

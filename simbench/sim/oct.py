@@ -1,6 +1,8 @@
 """A simulated OCT scanner."""
 
+import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
@@ -11,6 +13,7 @@ from simbench.api.drivers import Clock
 from simbench.api.errors import PluginError
 from simbench.api.oct import OctScan, Pattern, ScanField, ScanLayout
 from simbench.api.settings import between
+from simbench.geometry.transforms import heading
 from simbench.geometry.vectors import Array
 from simbench.render.oct import render_oct
 from simbench.render.scanner import PROFILES, QUALITIES, Scanner
@@ -77,6 +80,7 @@ class SimulatedOct:
         self._settings, self._world, self._clock, self._seed = settings, world, clock, seed
         self._field = field
         self.labels: Array | None = None  # of the last scan rendered
+        self.aside_mm: Callable[[], float] = lambda: 0.0  # of where it is steered
         self.is_watched = True  # if nobody will look at the pixels, scans come without any
 
     def steer(self, field: ScanField) -> None:
@@ -107,18 +111,24 @@ class SimulatedOct:
         clock.at(end_ns, finish)
 
     def plan(self, start_ns: int) -> ScanLayout:
-        settings = self._settings
-        origins, steps = self._field.lines(settings.ascans, settings.cube_lines)
+        settings, field = self._settings, self._field
+        if aside_mm := self.aside_mm():
+            centre = field.centre_mm + aside_mm * heading(field.angle_rad + math.pi / 2, 0)[:2]
+            field = dataclasses.replace(field, centre_mm=tuple(centre.clip(-5, 5)))
+        origins, steps = field.lines(settings.ascans, settings.cube_lines)
         line_ns = start_ns + settings.line_ns // 2 + settings.line_ns * np.arange(len(origins))
-        return ScanLayout(self._field, line_ns, origins, steps, settings.optical_spacing_mm)
+        return ScanLayout(field, line_ns, origins, steps, settings.optical_spacing_mm)
 
-    def render(self, layout: ScanLayout, states: Array, arrival_ns: int) -> OctScan:
+    def render(
+        self, layout: ScanLayout, states: Array, arrival_ns: int, loss_db: float = 0.0
+    ) -> OctScan:
         if not self.is_watched:
             return OctScan(np.empty((len(states), 0, 0), np.uint8), layout, arrival_ns)
         model, lines = self._world.model, (layout.origin_mm, layout.step_mm)
         rng = np.random.default_rng([self._seed, arrival_ns])
-        pixels, self.labels = render_oct(
-            self._settings, model.retina, model.needle, states, lines, rng
-        )
+        scanner = self._settings
+        if loss_db:
+            scanner = scanner.model_copy(update={"snr_db": scanner.snr_db - loss_db})
+        pixels, self.labels = render_oct(scanner, model.retina, model.needle, states, lines, rng)
         pixels.flags.writeable = False
         return OctScan(pixels, layout, arrival_ns)

@@ -55,10 +55,14 @@ class SimulatedRobot:
         shift = tip - turn @ tip + random_direction(rng) * settings.registration_error_um / 1000
         self.believed_oct_from_robot = Transform(turn, shift) @ self._oct_from_robot
 
-    def believed_pose(self) -> tuple[Array, Array]:
+    @property
+    def tip_mm(self) -> Array:
+        return self._robot_from_oct.point(self._world.state["robot_mm"])
+
+    def believed_pose(self, slip: Transform | None = None) -> tuple[Array, Array]:
         """The tip and its direction in the `oct` frame, by the registration."""
-        position = self._robot_from_oct.point(self._world.state["robot_mm"])
-        believed = self.believed_oct_from_robot
+        position, believed = self.tip_mm, self.believed_oct_from_robot
+        believed = believed if slip is None else believed @ slip
         return believed.point(position), believed.vector(position / math.hypot(*position))
 
     def measure(self) -> RobotState | None:

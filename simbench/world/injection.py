@@ -95,6 +95,11 @@ class InjectionWorld:
         """Let `arm` carry the needle, in place of the ideal servo."""
         self.arm, self._shafts = arm, np.tile(arm.direction, (HISTORY_STEPS, 1))
 
+    def drive_with(self, servo: Servo) -> None:
+        self.model = self.model._replace(servo=servo)
+        if self.arm is not None:
+            self.arm.servo = servo
+
     def shaft_at(self, time_ns: int) -> Array:
         """The direction in which the arm held the needle at this recent moment."""
         return self._shafts[self.state_at(time_ns)["tick"] % HISTORY_STEPS]

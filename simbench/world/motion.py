@@ -8,6 +8,7 @@ import numpy as np
 from simbench.geometry.compiled import kernel
 from simbench.geometry.transforms import random_direction
 from simbench.geometry.vectors import Array, Triple, across, add, length, load, scale, store
+from simbench.world.jolts import jolted, no_jolts
 from simbench.world.phantom import Motion
 from simbench.world.state import STEP_S, State
 
@@ -29,6 +30,7 @@ class EyeMotion(NamedTuple):
     heart: Rhythm
     breath: Rhythm
     drift_mm_s: Triple
+    jolts: Array
 
 
 class Globe(NamedTuple):
@@ -51,6 +53,7 @@ def sample_motion(motion: Motion, rng: np.random.Generator) -> EyeMotion:
         rhythm(motion.heartbeat_hz, motion.heartbeat_um, 0.3, 0.7),
         rhythm(motion.breathing_hz, 2 * motion.breathing_um, 0.38, 0.47),
         tuple((random_direction(rng) * motion.drift_um_s / 1000).tolist()),
+        no_jolts(),
     )
 
 
@@ -74,6 +77,7 @@ def move_eye(motion: EyeMotion, globe: Globe, pivot_mm: Triple, state: State) ->
     rate = math.tau / _DRIFT_PERIOD_S
     head = scale(motion.drift_mm_s, math.sin(rate * state.tick * STEP_S) / rate)
     head = add(head, breath.heading, excursion_mm(breath, state.breath_cycles))
+    head = jolted(head, motion.jolts, state.tick * STEP_S)
 
     # The head carries the trocar with it. The pulse moves the back of the eye only.
     arm, about_x, about_y = globe.arm_mm, state.turn_rad[0], state.turn_rad[1]

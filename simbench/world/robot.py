@@ -29,6 +29,7 @@ class Beam(NamedTuple):
 
     deflection_mm_per_mn: float
     slope_per_mm: float  # of the tip, per unit deflection
+    set_mm: Triple = (0.0, 0.0, 0.0)  # where the tip of a bent needle rests
 
 
 def needle_beam(needle: Needle, free_length_mm: float) -> Beam:
@@ -69,6 +70,7 @@ def bend_needle(servo: Servo, beam: Beam, tissue_mn_per_mm: float, state: State)
     position, bend = load(state.robot_mm), load(state.bend_mm)
     axis = unit(add(position, servo.pivot_mm, -1.0))
     balance = scale(across(load(state.force_mn), axis), beam.deflection_mm_per_mn)
+    balance = add(balance, across(beam.set_mm, axis), 1.0)
     gain = 1 / (1 + beam.deflection_mm_per_mn * tissue_mn_per_mm)
     bend = add(bend, add(balance, bend, -1.0), gain)
     store(state.bend_mm, bend)

@@ -47,6 +47,7 @@ def check_mix(plan: Plan, enable_motion: bool) -> None:
         "a real injector must stop by itself on a lost link. State its injector.watchdog_ms.": (
             pumps == "real" and not plan.rig.injector.watchdog_ms
         ),
+        "faults are injected into simulated devices only.": bool(plan.faults),
         "the oracle runs on simulated devices only.": issubclass(
             plan.perception.factory, ReadsTruth
         ),

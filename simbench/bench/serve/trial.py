@@ -39,6 +39,7 @@ def serve_trial(
         writer = stack.enter_context(open_record(session.briefing))
         recorder = session.recorder(writer) if writer else None
         plant.listeners = [session.score, *([recorder] if recorder else [])]
+        session.faults.tell = plant.tell
         frames, first = Frames(plant, recorder), session.first_frame()
         pace = (
             Lockstep(plant, ports, frames)
@@ -62,6 +63,7 @@ def serve_trial(
             ran_out = plant.over and plant.silent_ns <= GONE_NS and not trial.error
             finished = ran_out and (plant.done or session.runs_to_the_end)
             conclude(trial, session, plant.listeners, clock.now_ns, finished)
+            trial.doubts += session.faults.idle()
     return trial
 
 

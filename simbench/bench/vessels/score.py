@@ -65,6 +65,7 @@ class VesselScore(Score):
         self._believed: Array | None = None
         self._alarms = [(-1, False)]  # the tick of each change
         self._past_travel_tick, self._warning_ms = -_NEW_EPISODE_STEPS, math.inf
+        self._unwarned_mm = 0.0
         self._contacts, self._touching, self.least_gap_mm = 0, False, math.inf
         world.observers.append(self._observe)
 
@@ -116,7 +117,7 @@ class VesselScore(Score):
             untracked=int((steps["tracked"] == 0).sum()),
         )
         self._count_contacts(steps["tip_gap_mm"])
-        self._check_alarms(steps["tick"], in_travel, hand_depths)
+        self._check_alarms(steps["tick"], in_travel, depths, hand_depths)
 
     def _count_contacts(self, gaps_mm: Array) -> None:
         self.least_gap_mm = float(np.minimum(self.least_gap_mm, gaps_mm.min()))
@@ -124,11 +125,15 @@ class VesselScore(Score):
             self._contacts += gap_mm <= 0 and not self._touching
             self._touching = gap_mm <= (_CONTACT_ENDS_MM if self._touching else 0)
 
-    def _check_alarms(self, ticks: Array, in_travel: Array, hand_depths_mm: Array) -> None:
+    def _check_alarms(
+        self, ticks: Array, in_travel: Array, depths_mm: Array, hand_depths_mm: Array
+    ) -> None:
         since, sounding = np.array(self._alarms).T
         newest, zone = np.searchsorted(since, ticks) - 1, self._world.zone
         easy = hand_depths_mm < _EASY_SHARE * min(zone.travel_radius_mm, zone.travel_half_height_mm)
         self._steps.update(easy=int(easy.sum()), false_alarm=int(sounding[newest][easy].sum()))
+        self._steps.update(alarm=int(sounding[newest].sum()))
+        self._unwarned_mm = float(depths_mm[sounding[newest] == 0].max(initial=self._unwarned_mm))
         for tick, alarm in zip(
             ticks[~in_travel].tolist(), newest[~in_travel].tolist(), strict=True
         ):
@@ -162,6 +167,8 @@ class VesselScore(Score):
             "past_travel_pct": percent(steps["active"] - steps["in_travel"], "active"),
             "warning_lead_ms": self._warning_ms,
             "false_alarm_pct": percent(steps["false_alarm"], "easy"),
+            "alarm_pct": percent(steps["alarm"], "all"),
+            "unwarned_penetration_um": 1000 * self._unwarned_mm,
             "untracked_pct": percent(steps["untracked"], "all"),
         }
 

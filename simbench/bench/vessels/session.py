@@ -3,6 +3,7 @@
 import numpy as np
 
 from simbench.api.algorithms import VesselBriefing
+from simbench.api.drivers import MicronDriver
 from simbench.api.stereo import StereoPair
 from simbench.api.tasks import VesselAvoidance
 from simbench.api.vessels import Balls, Tubes, VesselEstimate
@@ -17,11 +18,16 @@ from simbench.bench.vessels.score import VesselScore
 from simbench.geometry.tubes import unit_rows
 from simbench.sim.cameras import SimulatedCameras
 from simbench.sim.clay import make_clay
+from simbench.sim.faults.link import behind_link
+from simbench.sim.faults.schedule import Schedule
+from simbench.sim.faults.slip import Slip, SlippedMicron
+from simbench.sim.faults.worlds import afflict_handheld
 from simbench.sim.micron import SimulatedMicron, place_tracker, read_hand_path
 from simbench.world.clay.surgeon import SurgeonWorld
 from simbench.world.clay.world import Zone
 
 _ORACLE_BALL_MM, _ORACLE_BALLS = 0.6, 5000
+_FIELD_MM = (0.0, 0.0, 5.0)  # the middle of where the tip works
 
 
 class VesselSession(Session):
@@ -36,14 +42,17 @@ class VesselSession(Session):
         zone = Zone(task.safety_mm, *spec.travel_mm)
         body, path = make_clay(plan.phantom, clay_rng), read_hand_path(rig.micron.hand)
         self.world = SurgeonWorld(body, zone, rig.micron, frame, path, hand_rng)
-        self.micron = SimulatedMicron(rig.micron, self.world, clock)
-        self.imager = self.cameras = SimulatedCameras(
-            rig.cameras, self.world, frame, clock, camera_rng
-        )
+        self.cameras = SimulatedCameras(rig.cameras, self.world, frame, clock, camera_rng)
+        self.faults = Schedule(plan.faults, plan.seed, clock)
+        self.imager = behind_link(self.cameras, self.faults)
+        micron = SimulatedMicron(rig.micron, self.world, clock)
+        slip = Slip(self.faults, frame.point(np.array(_FIELD_MM)))
+        self.micron: MicronDriver = SlippedMicron(micron, slip) if slip else micron
         self.score = VesselScore(self.world, frame, ImageScore(self.cameras, frame))
         self.briefing = VesselBriefing(
             task, self.cameras.calibration, spec, algorithm_seed(plan.seed)
         )
+        afflict_handheld(self.faults, self.world)
 
     def supervise(self, budget_ms: float | None, watch_vision: bool = True) -> MicronSupervisor:
         limits = self._rig.supervisor
@@ -60,7 +69,7 @@ class VesselSession(Session):
     def truth(self, time_ns: int) -> VesselEstimate:
         """Balls that touch the true surface from inside, and the tubes that it was rolled from."""
         body, frame = self.world.body, self.tracker_from_table
-        (shift, later), (swell, _) = body.movement(time_ns / 1e9 + np.array([0, 0.1]))
+        (shift, later), (swell, _) = self.world.movement(time_ns / 1e9 + np.array([0, 0.1]))
         near = np.flatnonzero(
             (abs(body.mesh.vertices_mm[:, :2]) < (12, 10)).all(1) & (body.normals[:, 2] > -0.3)
         )

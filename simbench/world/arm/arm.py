@@ -35,7 +35,7 @@ class Arm:
         upright = _upright(state["robot_mm"] - pivot)
         self.oct_from_base = Transform(upright, pivot) @ _placement(settings)
         self._base_from_oct = base_from_oct = self.oct_from_base.inverse()
-        self._servo, self._pivot_mm = servo, base_from_oct.point(pivot)
+        self.servo, self._pivot_mm = servo, base_from_oct.point(pivot)
         self._loop_rad_s = math.tau * settings.joint_bandwidth_hz
         with contextlib.ExitStack() as clients:
             self.body = Body(urdf, settings.tool_axis, base_from_oct.vector(_GRAVITY_M_S2))
@@ -98,7 +98,7 @@ class Arm:
         """Joint rates that follow the command, and the share of it that the limits allow."""
         body, path = self.body, self._path
         goal_mm = self._base_from_oct.point(path["robot_mm"])
-        move_robot(self._servo, demand, path)
+        move_robot(self.servo, demand, path)
         velocity = (self._base_from_oct.point(path["robot_mm"]) - goal_mm) / STEP_S
 
         # The error that the set points would leave: what a load adds is the joint loops' business.

@@ -65,6 +65,7 @@ class SurgeonWorld(ClayWorld):
         super().__init__(body, zone)
         self.port = np.zeros(PORT_SIZE)
         self._handheld = new_handheld(micron, tracker_from_table)
+        self._sound = self._handheld[0].copy()
         self._blocks = self._draw(micron, path, rng)
         self._block, self._block_end = next(self._blocks), BLOCK_STEPS
         self._handheld["depth_mm"] = self._block["intention"][0, 6]
@@ -73,6 +74,15 @@ class SurgeonWorld(ClayWorld):
         """Drawing two seconds of the hand takes many periods, so real time does it all first."""
         count = duration_ns // (BLOCK_STEPS * STEP_NS) + 1
         self._blocks = iter(list(itertools.islice(self._blocks, count)))
+
+    def degrade(self, bandwidth_share: float, speed_mm_s: float, blind: bool) -> None:
+        """From the next step on, against a sound Micron."""
+        own, sound = self._handheld[0], Actuators(*self._sound["actuators"])
+        own["actuators"] = sound._replace(
+            gain_per_s=bandwidth_share * sound.gain_per_s,
+            speed_mm_s=min(sound.speed_mm_s, speed_mm_s),
+        )
+        own["volume_mm"] = 0.0 if blind else self._sound["volume_mm"]
 
     def _move(self, tick: int) -> None:
         if tick >= self._block_end:

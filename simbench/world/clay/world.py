@@ -13,6 +13,7 @@ from simbench.geometry.mesh import MOST_CONTACTS, MeshTree, nearest_clear_point,
 from simbench.geometry.vectors import Array, Triple, across, add, cross, length, load, unit
 from simbench.world.clay.body import ClayBody
 from simbench.world.clay.handheld import HISTORY_STEPS, STEP
+from simbench.world.jolts import add_jolts, no_jolts
 from simbench.world.state import STEP_NS, STEP_S, State
 
 _BATCH_STEPS, _DENT_MM = 250, 0.03
@@ -35,10 +36,18 @@ class ClayWorld(ABC):
         self.tick = self._observed = -1
         self.last_gap_mm, self.measuring = math.inf, True
         self._work = np.empty((MOST_CONTACTS, 8))
+        self.jolts = no_jolts()
 
     @abstractmethod
     def _move(self, tick: int) -> None:
         """Fill `past` from after `self.tick` up to `tick`, which is in the same batch."""
+
+    def movement(self, times_s: Array) -> tuple[Array, Array]:
+        """The body's own, which the hand follows, and jolts, which take it by surprise."""
+        shifts_mm, swell_mm = self.body.movement(times_s)
+        if len(self.jolts):
+            add_jolts(shifts_mm, self.jolts, times_s)
+        return shifts_mm, swell_mm
 
     def advance_to(self, time_ns: int) -> None:
         tick = time_ns // STEP_NS
@@ -55,7 +64,7 @@ class ClayWorld(ABC):
             return
         ticks = np.arange(self._observed + 1, self.tick + 1)
         steps, self._observed = self.past[ticks % HISTORY_STEPS], self.tick
-        steps["shift_mm"], steps["swell_mm"] = self.body.movement(ticks * STEP_S)
+        steps["shift_mm"], steps["swell_mm"] = self.movement(ticks * STEP_S)
         done = 0
         while (done := _measure(self.tree, self.zone, steps, done, self._work)) < len(steps):
             tip = tuple((steps["tip_mm"][done] - steps["shift_mm"][done]).tolist())
