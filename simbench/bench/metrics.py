@@ -56,6 +56,8 @@ _VESSEL_AVOIDANCE = {
     "past_travel_pct": "of the active time, with no safe point within travel",
     "warning_lead_ms": "least time for which the alarm had sounded when the travel ran out",
     "false_alarm_pct": "of the time with under 40% of the travel needed, with the alarm on",
+    "alarm_pct": "of the run, with the alarm on",
+    "unwarned_penetration_um": "deepest point in the true zone while the alarm was off",
     "untracked_pct": "of the run, with the tool lost to the tracker",
     "dice": "of the left image's vessel mask, over every fifth answer",
     "sensitivity": "of that mask",
