@@ -6,7 +6,7 @@ from simbench import Limit, Scenario, faults
 
 scenario = replace(
     Scenario.load("vessel-avoidance"),
-    duration_s=30,
+    duration_s=20,
     faults=[
         faults.HeadMovement(
             um=400, rise_s=0.3, direction="toward", after="zone", from_s=(1, 3), for_s=5

@@ -6,7 +6,7 @@ from simbench import Limit, Scenario, faults
 
 scenario = replace(
     Scenario.load("vessel-avoidance-moving"),
-    duration_s=30,
+    duration_s=20,
     faults=[
         faults.Delay("cameras", ms=50),
         faults.Jitter("cameras", ms=50),

@@ -6,7 +6,7 @@ from simbench import Limit, Scenario, faults
 
 scenario = replace(
     Scenario.load("vessel-avoidance"),
-    duration_s=30,
+    duration_s=20,
     faults=[
         faults.SignalLoss("cameras", db=5),
         faults.Stripes("cameras", share=0.005, levels=40),

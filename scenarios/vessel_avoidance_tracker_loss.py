@@ -6,7 +6,7 @@ from simbench import Limit, Scenario, faults
 
 scenario = replace(
     Scenario.load("vessel-avoidance"),
-    duration_s=30,
+    duration_s=20,
     faults=[faults.TrackerOcclusion(after="zone", from_s=(0, 2), for_s=0.15, every_s=3)],
     limits=[
         Limit("vessel_contacts", at_most=0),

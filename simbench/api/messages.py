@@ -3,12 +3,15 @@
 import dataclasses
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 from pydantic.dataclasses import dataclass
 
-from simbench.api.arrays import MESSAGE, Floats, Vector
+from simbench.api.arrays import MESSAGE, Bulk, Floats, Vector
 from simbench.api.oct import ScanField
+from simbench.geometry.vectors import Array
 
+DEEP_SHADOW = 0.35  # of a `ShadowMap`'s depth; under it, nothing that the scan shows is believed
 NeedleState = Literal["above", "touching", "inside", "at_rpe", "unknown"]
 
 
@@ -57,6 +60,21 @@ class Trace:
 
 
 @dataclass(frozen=True, config=MESSAGE)
+class ShadowMap:
+    """Seen from above: 0 where the retina is as bright as usual, and 1 where it is lost in noise."""
+
+    depth: Bulk  # (row, column)
+    first_mm: Floats  # x and y of the first cell's centre
+    steps_mm: Floats  # (2, 2): to the next column, and to the next row
+
+    def at(self, points_mm: Array) -> Array:
+        """The depth in the cell nearest to each (x, y)."""
+        cells = np.rint((points_mm - self.first_mm) @ np.linalg.inv(self.steps_mm)).astype(int)
+        cells = cells.clip(0, np.subtract(self.depth.shape[::-1], 1))
+        return self.depth[cells[..., 1], cells[..., 0]]
+
+
+@dataclass(frozen=True, config=MESSAGE)
 class Estimate:
     """The needle and the retina at `capture_ns`, in the `oct` frame. None means unknown.
 
@@ -76,6 +94,7 @@ class Estimate:
     rpe_sightings: tuple[RpeSighting, ...] = ()
     trace: Trace | None = None
     reason: str = ""  # why the state is unknown
+    shadows: ShadowMap | None = None  # from a wide cube, for choosing the site
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ class Injection(Settings):
     flow_ul_s: float = between(0.05, 20, 2.86)
     site_x_mm: float = between(-2, 2, 0.0, "in the oct frame, at the start")
     site_y_mm: float = between(-2, 2, 0.0)
+    site_radius_mm: float = between(0, 2, 0.0, "within which the controller may choose the site")
     start_above_ilm_mm: float = between(0.1, 3, 1.0)
 
 

@@ -11,6 +11,7 @@ from simbench.api.tasks import Injection
 from simbench.bench.metrics import CLEAR_OF_RETINA_UM
 from simbench.bench.oracle import true_estimate
 from simbench.bench.session import Score
+from simbench.bench.site_score import SiteScore
 from simbench.geometry.vectors import Array
 from simbench.world.injection import InjectionWorld
 from simbench.world.state import STEP_S
@@ -38,6 +39,7 @@ class InjectionScore(Score):
         self._depth_error, self._ilm_error, self._rpe_error = _Mean(), _Mean(), _Mean()
         self._answered = _Mean()
         self._time_to_target_s: float | None = None
+        self._site = SiteScore(world, task.volume_ul)
         world.observers.append(self._observe)
 
     def _observe(self, steps: Array) -> None:
@@ -51,9 +53,10 @@ class InjectionScore(Score):
         if self._time_to_target_s is None and len(in_zone):
             self._time_to_target_s = float(steps["tick"][in_zone[0]] * STEP_S)
         off_site = (steps["tip_mm"] - steps["eye_mm"])[flowing, :2] - self._world.site_in_eye_mm
+        off_site_mm = np.maximum(np.linalg.norm(off_site, axis=1) - self._task.site_radius_mm, 0)
         for name, values in {
             "depth_error_max_um": off_target_um[flowing],
-            "site_error_um": 1000 * np.linalg.norm(off_site, axis=1),
+            "site_error_um": 1000 * off_site_mm,
             "below_rpe_um": -1000 * steps["rpe_clearance_mm"],
             "lateral_drag_um": 1000 * steps["drag_mm"],
             "peak_force_mn": np.linalg.norm(steps["force_mn"], axis=1),
@@ -90,6 +93,7 @@ class InjectionScore(Score):
         return {
             **worst,
             **self._arm_metrics(),
+            **self._site.metrics(),
             "depth_error_um": self._depth_error.times(1),
             "rpe_penetration_um": float(np.maximum(below_rpe, 0)),
             "rpe_clearance_um": -below_rpe,

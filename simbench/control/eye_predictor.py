@@ -12,7 +12,7 @@ _AMPLITUDES_MM = np.array([0.045, 0.008, 0.0025, 0.001])  # RMS
 _DECAYS_PER_S = np.array([0.12, 0.35, 1.0, 2.5])
 _DRIFT_MM2_PER_S = 0.003**2
 _MEMORY_S = 4.0  # of the evidence for each heart rate
-_UNFORESEEN_MM_S = 0.04
+_UNFORESEEN_MM_S, _UNFORESEEN_MM_S2 = 0.04, 0.3
 # State: the oscillators' (position, quadrature) pairs, the level, and the slope across the lines.
 _OSCILLATORS = len(_AMPLITUDES_MM)
 _LEVEL, _CROSS_SLOPE, _SIZE = 2 * _OSCILLATORS, 2 * _OSCILLATORS + 1, 2 * _OSCILLATORS + 2
@@ -33,7 +33,7 @@ class EyePredictor:
         self._covariance = np.tile(np.diag(variances), (models, 1, 1))
         self._evidence = np.zeros(models)
         self._weights = np.full(models, 1 / models)
-        self._time_ns, self._sigma_mm, self._doubted = time_ns, 0.01, 0
+        self.time_ns, self._sigma_mm, self._doubted = time_ns, 0.01, 0
 
     def loosen(self, sigma_mm: float) -> None:
         """Allow for a change of level, as when the sightings move to another spot."""
@@ -41,9 +41,9 @@ class EyePredictor:
 
     def sight(self, time_ns: int, depth_mm: float, aside_mm: float, sigma_mm: float) -> None:
         """Take in the depth seen `aside_mm` to the side of the spot that is tracked."""
-        elapsed_s = max(time_ns - self._time_ns, 0) / 1e9
+        elapsed_s = max(time_ns - self.time_ns, 0) / 1e9
         self._advance(elapsed_s)
-        self._time_ns = max(time_ns, self._time_ns)
+        self.time_ns = max(time_ns, self.time_ns)
         seen = np.zeros(_SIZE)
         seen[_POSITIONS], seen[_LEVEL], seen[_CROSS_SLOPE] = 1, 1, aside_mm
         surprise = depth_mm - self._state @ seen
@@ -69,11 +69,12 @@ class EyePredictor:
 
     def predict(self, time_ns: int) -> tuple[float, float, float]:
         """The depth, its rate of change, and the depth's SD."""
-        ahead_s = (time_ns - self._time_ns) / 1e9
+        ahead_s = (time_ns - self.time_ns) / 1e9
         phasors = self._state[:, :_LEVEL].copy().view(complex) * np.exp(self._poles * ahead_s)
         depth = self._weights @ (phasors.real.sum(1) + self._state[:, _LEVEL])
         rate = self._weights @ (phasors * self._poles).real.sum(1)
-        return depth, rate, math.hypot(self._sigma_mm, _UNFORESEEN_MM_S * ahead_s)
+        unforeseen = _UNFORESEEN_MM_S * ahead_s, _UNFORESEEN_MM_S2 * ahead_s**2 / 2
+        return depth, rate, math.hypot(self._sigma_mm, *unforeseen)
 
     def _advance(self, seconds: float) -> None:
         turn, at = np.exp(self._poles * seconds), _POSITIONS

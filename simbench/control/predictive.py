@@ -1,17 +1,21 @@
 """The default controller: it acts on where the tip and the RPE are now, not where they were."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from simbench.api.algorithms import Briefing
 from simbench.api.messages import Estimate, RpeSighting
 from simbench.api.settings import between
 from simbench.control.eye_predictor import EyePredictor
+from simbench.control.hindsight import Hindsight
 from simbench.control.sequence import AIM_ABOVE_ILM_MM, InjectionSequence, limited
 from simbench.geometry.vectors import Array
 
 _AIMED_WITHIN_MM = 0.02
 _FARTHEST_STANDOFF_MM = 0.5
+_STARTLE_GAIN = 5.0
 _SLOPE_SD = 0.04  # of the RPE between the tip and the site
 
 
@@ -25,10 +29,15 @@ class Predictive(InjectionSequence):
         robot_lag_ms: float = between(0, 200, 14.0, "from a step to the motion that it asks for")
         margin_sd: float = between(0, 10, 3.5, "the RPE is kept this many SDs away")
 
-    _eye: EyePredictor | None = None
-    _ahead_mm = 0.0  # from the tip to the site, along the scan, at the last sighting
-    _ilm_above_rpe_mm = 0.0
-    _committed = False
+    def __init__(self, briefing: Briefing, settings: Any = None) -> None:
+        super().__init__(briefing, settings)
+        self._ahead_mm = 0.0  # from the tip to the site, along the scan, at the last sighting
+        self._ilm_above_rpe_mm = 0.0
+        self.start_over()
+
+    def start_over(self) -> None:
+        self._eye: EyePredictor | None = None
+        self._hindsight, self._committed = Hindsight(), False
 
     def take_in(self, estimate: Estimate) -> None:
         tip = self.tracker.tip_seen(estimate)
@@ -46,6 +55,8 @@ class Predictive(InjectionSequence):
             self._eye.loosen(_SLOPE_SD * (ahead - self._ahead_mm))
             noise = 0.0015 if estimate.rpe_sightings else estimate.sigma_mm or 0.005
             self._eye.sight(sighting.capture_ns, depth, aside, math.hypot(noise, 0.01 * ahead))
+            if abs(aside) < _AIMED_WITHIN_MM * 3:
+                self._hindsight.sighted(sighting.capture_ns, depth)
             self._ahead_mm = ahead
         if not self._committed and estimate.tip_to_ilm_mm is not None:
             self._ilm_above_rpe_mm = to_rpe - estimate.tip_to_ilm_mm
@@ -54,9 +65,15 @@ class Predictive(InjectionSequence):
         assert self._eye is not None
         settings, tip, axis = self.settings, self.tracker.tip_mm, self.tracker.direction
         lag_s = settings.robot_lag_ms / 1000
-        rpe_mm, rpe_mm_s, eye_sd = self._eye.predict(now_ns + round(lag_s * 1e9))
+        soon_ns, hindsight = now_ns + round(lag_s * 1e9), self._hindsight
+        rpe_mm, rpe_mm_s, eye_sd = self._eye.predict(soon_ns)
+        ahead_s = max(soon_ns - self._eye.time_ns, 1_000_000) / 1e9
+        if self._committed:
+            hindsight.predicted(soon_ns, rpe_mm, ahead_s)
+        eye_sd = max(eye_sd, hindsight.error_mm(ahead_s))
         sigma = math.hypot(eye_sd, self.tracker.sigma_mm, _SLOPE_SD * self._ahead_mm)
-        standoff = max(self.target_mm, min(settings.margin_sd * sigma, _FARTHEST_STANDOFF_MM))
+        margin = max(self.target_mm, settings.margin_sd * sigma)
+        standoff = min(margin + _STARTLE_GAIN * hindsight.startle_mm, _FARTHEST_STANDOFF_MM)
         # The line through the site rides with the eye, so the needle does not tug at its hole.
         miss = np.array([*self.site_mm, rpe_mm - lag_s * rpe_mm_s - self.target_mm]) - tip
         left = miss @ axis
@@ -80,4 +97,7 @@ class Predictive(InjectionSequence):
         half_zone = self.briefing.task.zone_um / 2000
         leeway = 2 * half_zone if self.phase == "inject" else 0.4 * half_zone
         confirmed = estimate.state != "above" and to_rpe_mm < self.target_mm + 2 * half_zone
-        return velocity, confirmed and abs(miss[2]) < leeway
+        held_off = standoff - self.target_mm
+        return velocity, confirmed and held_off < 1.5 * half_zone and abs(
+            miss[2] - held_off
+        ) < leeway

@@ -13,6 +13,8 @@ from simbench.geometry.vectors import Array
 _KEPT_READINGS = 4000
 _ERROR_PER_TRAVEL = 0.04  # from the registration's rotation and the needle's bending
 _WANDER_MM2_PER_S = 0.002**2
+_SIDEWAYS_GAIN = 0.7
+_LEAN_SD = 0.015  # a lean under this is more likely an error of the sightings
 
 
 class TipTracker:
@@ -24,7 +26,8 @@ class TipTracker:
         self._tips_mm: deque[Array] = deque(maxlen=_KEPT_READINGS)
         self._offset_mm, self._variance = np.zeros(3), 1.0
         self._last_sighting: tuple[int, Array] | None = None
-        self.direction = np.zeros(3)
+        self._lean, self._believed_lean, self._leanings = np.zeros(3), np.zeros(3), 0
+        self._registered_direction = self.direction = np.zeros(3)
 
     @property
     def tip_mm(self) -> Array:
@@ -37,7 +40,9 @@ class TipTracker:
     def read(self, robot: RobotState) -> None:
         self._times_ns.append(robot.capture_ns)
         self._tips_mm.append(self._oct_from_robot.point(robot.measured_cp_mm))
-        self.direction = self._oct_from_robot.vector(robot.direction)
+        self._registered_direction = self._oct_from_robot.vector(robot.direction)
+        direction = self._registered_direction + self._believed_lean
+        self.direction = direction / math.hypot(*direction)
 
     def tip_seen(self, estimate: Estimate) -> Array:
         """Where an estimate puts the tip. One with distances only is tied to the robot's tip."""
@@ -54,6 +59,17 @@ class TipTracker:
         variance = max(variance, surprise[2] ** 2 / 9 - noise)
         gain = variance / (variance + noise)
         self._offset_mm = self._offset_mm + gain * surprise
+        if len(estimate.rpe_sightings) > 1:
+            # One line takes the needle to lie along it, so only several say much of its side.
+            aside = self.direction[[1, 0, 2]] * (-1, 1, 0) / math.hypot(*self.direction[:2])
+            self._offset_mm += max(_SIDEWAYS_GAIN - gain, 0.0) * (surprise @ aside) * aside
+        if estimate.direction is not None and estimate.state == "above":
+            # A bent needle does not point where the robot thinks. In tissue, the load bends it too.
+            self._leanings += 1
+            off = estimate.direction - self._registered_direction - self._lean
+            self._lean = self._lean + off / min(self._leanings + 1, 50)
+            squared = self._lean @ self._lean
+            self._believed_lean = self._lean * squared / (squared + _LEAN_SD**2)
         self._variance, self._last_sighting = gain * noise, (estimate.capture_ns, then)
 
     def _variance_at(self, time_ns: int, registered_mm: Array) -> float:

@@ -1,5 +1,6 @@
 """The default pipeline: locate the tip, segment around it, fit the needle and the retina."""
 
+import dataclasses
 import math
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from simbench.api.algorithms import Briefing, Pipeline
-from simbench.api.messages import Estimate, Trace, needle_state
+from simbench.api.messages import DEEP_SHADOW, Estimate, Trace, needle_state
 from simbench.api.oct import BM, ILM, NEEDLE, RPE, SURFACES, OctScan
 from simbench.api.settings import between
 from simbench.geometry.vectors import Array
 from simbench.perception.classes import check_classes
+from simbench.perception.dimming import shadow_beside, shadow_map
+from simbench.perception.freshness import Freshness
 from simbench.perception.locate import TipRegion, locate_tip
 from simbench.perception.needle_fit import NeedleFit, fit_needle
 from simbench.perception.retina_fit import RpeFit, distance_to_ilm_mm, fit_rpe
@@ -24,6 +27,8 @@ _LARGEST_SD_MM = 0.02
 _WINDOW_REACH_MM, _HIGH_MM = 0.25, 0.15
 _UNSEEN_SD_MM = 0.002  # what the fits cannot see of their own error; set on the tuning seeds
 _RESTING_MM, _SEARCH_EVERY_NS = 0.06, 110_000_000
+_SURVEY_FROM_MM = 5.0  # a cube this wide is also mapped for shadows
+_READ_AHEAD_MM = (0.05, 0.2)  # of the tip, where the needle's end and the RPE are read
 _SURELY_INSIDE_MM = 0.1  # of the RPE: no retina is thinner than this
 
 
@@ -42,6 +47,7 @@ class Fast(Pipeline):
             "needle", self.settings.weights, self.settings.device
         )
         self._resting: tuple[TipRegion, int] | None = None  # and when to search again
+        self._freshness = Freshness()
         if not gives_cells(self._network):
             check_classes(self._network)
             self._locator = load_network("needle", None, self.settings.device)
@@ -52,6 +58,14 @@ class Fast(Pipeline):
             self._measure(scan, region)
 
     def perceive(self, scan: OctScan) -> Estimate:
+        if objection := self._freshness.objection(scan.capture_ns, scan.pixels[0]):
+            return Estimate(scan.capture_ns, reason=objection)
+        estimate, field = self._find(scan), scan.layout.field
+        if len(scan.pixels) > 5 and min(field.width_mm, field.breadth_mm) >= _SURVEY_FROM_MM:
+            return dataclasses.replace(estimate, shadows=shadow_map(scan))
+        return estimate
+
+    def _find(self, scan: OctScan) -> Estimate:
         # A tip that rests in tissue has hardly moved, so look there before searching.
         if self._resting is not None and scan.capture_ns < self._resting[1]:
             estimate = self._measure(scan, self._resting[0])
@@ -83,6 +97,9 @@ class Fast(Pipeline):
         needle = fit_needle(windows, region, calibration.needle)
         if needle is None:
             return unknown("the needle's end is not clear")
+        # A needle that runs on into a shadow seems to end at its edge, above where it really does.
+        if _shadow_ahead(scan, windows, needle) > DEEP_SHADOW:
+            return unknown("a shadow lies over the tip")
         rpe = fit_rpe(windows, needle)
         if rpe is None:
             return unknown("the RPE is not clear")
@@ -144,6 +161,16 @@ class Fast(Pipeline):
         if first == last:
             return tip + direction * max(travel[last] - below[last] / direction[2], 0)
         return tip + direction * np.interp(0, below[first : last + 1], travel[first : last + 1])
+
+
+def _shadow_ahead(scan: OctScan, windows: Windows, needle: NeedleFit) -> float:
+    heading = needle.direction[:2] / math.hypot(*needle.direction[:2])
+    ahead = heading @ windows.xy_mm - heading @ needle.tip_mm[:2]
+    read = (ahead > _READ_AHEAD_MM[0]) & (ahead < _READ_AHEAD_MM[1])
+    line = int(read.sum(1).argmax())
+    if not read[line].any():
+        return 0.0
+    return shadow_beside(scan, windows.bscan[line], windows.ascan[line, read[line]])
 
 
 def _rpe_contact(needle: NeedleFit, rpe: RpeFit) -> Array | None:

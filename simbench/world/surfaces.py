@@ -56,6 +56,15 @@ def resting_column(retina: Retina, x: float, y: float, column: Array) -> None:
 
 
 @kernel
+def large_vessel_gap_mm(retina: Retina, x: float, y: float, column: Array) -> float:
+    """From (x, y) of the eye frame to the nearest large vessel's side; negative within it."""
+    resting_column(retina, x, y, column)
+    family, phase = retina.large_vessels, column[LARGE_PHASE]
+    distance = abs(phase - math.floor(phase + 0.5)) * family.spacing_mm
+    return distance - family.radius_mm * column[CALIBRE]
+
+
+@kernel
 def press(column: Array, ilm_mm: float, rpe_mm: float) -> None:
     """Push the ILM and the RPE down by these amounts. The soft inner layers give the most."""
     top, thickness = column[0], column[FLUID] - column[0]

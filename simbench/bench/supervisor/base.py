@@ -64,7 +64,7 @@ class Supervisor(ABC):
         """Perception has finished with a frame from `scan_ns`."""
         self.perceived = True
         if estimate is not None:
-            self._usable_ns = min(scan_ns, estimate.capture_ns)
+            self._usable_ns = max(self._usable_ns, min(scan_ns, estimate.capture_ns))
 
     def stop(self, reason: str) -> None:
         if not self.stopped:

@@ -58,7 +58,9 @@ class NeedleSupervisor(Supervisor):
 
     def take(self, estimate: Estimate | None, scan_ns: int) -> None:
         super().take(estimate if is_usable(estimate) else None, scan_ns)
-        if estimate is not None and is_usable(estimate) and self._readings:
+        if estimate is None or min(scan_ns, estimate.capture_ns) < self._usable_ns:
+            return
+        if is_usable(estimate) and self._readings:
             at = bisect.bisect(self._readings, self._usable_ns, key=lambda each: each.capture_ns)
             self.memory.sight(estimate, self._readings[max(at - 1, 0)])
 

@@ -13,6 +13,7 @@ from simbench.api.vessels import Balls, Tubes, VesselEstimate
 from simbench.geometry.threads import share_out
 from simbench.geometry.tubes import unit_rows
 from simbench.geometry.vectors import Array
+from simbench.perception.freshness import Freshness
 from simbench.perception.runtime import Device, load_network
 from simbench.perception.vessels import skin
 from simbench.perception.vessels.mask_memory import MaskMemory
@@ -60,6 +61,7 @@ class FastVessels(VesselPipeline):
 
     def _forget(self) -> None:
         self._map, self._mask, self._drift = SurfaceMap(self._size), MaskMemory(), Drift()
+        self._freshness = Freshness(), Freshness()
 
     def warm_up(self, pair: StereoPair) -> None:
         for _ in range(2):
@@ -67,6 +69,9 @@ class FastVessels(VesselPipeline):
         self._forget()
 
     def perceive(self, pair: StereoPair) -> VesselEstimate | None:
+        eyes = zip(self._freshness, (pair.left, pair.right), strict=True)
+        if "".join(each.objection(pair.capture_ns, image) for each, image in eyes):
+            return None
         views: dict[int, View] = {}
 
         def look(side: int) -> None:
