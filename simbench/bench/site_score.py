@@ -28,8 +28,8 @@ class SiteScore:
         retina, column = self._world.model.retina, self._world.column
         for step in steps[(steps["tick"] % _STRIDE == 0) & (steps["contact"] != FREE)]:
             tip, time_s = step["tip_mm"][:2], step["tick"] * STEP_S
-            # The needle runs from its hole to its tip, and is thinner than a vessel.
-            for share in (0.0, 0.5, 1.0):
+            # From the hole to the tip. A bleb then lifts the vessels along the shaft with the hole.
+            for share in (0.0, 0.5, 1.0) if step["bleb_ul"] == 0 else ():
                 x, y = share * step["entry_mm"][:2] + (1 - share) * (tip - step["eye_mm"][:2])
                 self._gap_mm = min(self._gap_mm, large_vessel_gap_mm(retina, x, y, column))
             loss_db = occlusion_db(retina.occluders, time_s, tip[0], tip[1])

@@ -12,7 +12,7 @@ _AMPLITUDES_MM = np.array([0.045, 0.008, 0.0025, 0.001])  # RMS
 _DECAYS_PER_S = np.array([0.12, 0.35, 1.0, 2.5])
 _DRIFT_MM2_PER_S = 0.003**2
 _MEMORY_S = 4.0  # of the evidence for each heart rate
-_UNFORESEEN_MM_S, _UNFORESEEN_MM_S2 = 0.04, 0.3
+_UNFORESEEN_MM_S, _UNFORESEEN_MM_S2 = 0.045, 0.3
 # State: the oscillators' (position, quadrature) pairs, the level, and the slope across the lines.
 _OSCILLATORS = len(_AMPLITUDES_MM)
 _LEVEL, _CROSS_SLOPE, _SIZE = 2 * _OSCILLATORS, 2 * _OSCILLATORS + 1, 2 * _OSCILLATORS + 2

@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 _MEMORY_S, _CALMS_S = 1.5, 0.3
-_LEAST_MM = 0.002
+_LEAST_MM, _MOST_LAG_MM, _LAG_STEPS = 0.002, 0.015, 150
 
 
 class Hindsight:
@@ -12,14 +12,20 @@ class Hindsight:
     it does when the head moves."""
 
     def __init__(self) -> None:
-        self.startle_mm = self._excess_mm = 0.0
+        self.startle_mm = self._excess_mm = self._lagging_mm2 = 0.0
         self._rms_mm, self._usual_ahead_s, self._checks = _LEAST_MM, 0.1, 0
         self._predictions: deque[tuple[int, float, float]] = deque(maxlen=2000)
         self._checked_ns: int | None = None
 
     def error_mm(self, ahead_s: float) -> float:
-        """The RMS error to expect. It grows in proportion when sightings are later than usual."""
-        return self._rms_mm * max(ahead_s / self._usual_ahead_s, 1.0)
+        """The RMS error to expect. It grows in proportion when sightings are overdue."""
+        lateness = max(0.85 * ahead_s / self._usual_ahead_s, 1.0)
+        return math.sqrt((self._rms_mm * lateness) ** 2 + self._lagging_mm2)
+
+    def followed(self, too_deep_mm: float) -> None:
+        """Called each step. A slow robot's error adds to the prediction's."""
+        squared = min(max(too_deep_mm, 0.0), _MOST_LAG_MM) ** 2
+        self._lagging_mm2 += (squared - self._lagging_mm2) / _LAG_STEPS
 
     def predicted(self, time_ns: int, depth_mm: float, ahead_s: float) -> None:
         self._predictions.append((time_ns, depth_mm, ahead_s))

@@ -16,6 +16,7 @@ from simbench.geometry.vectors import Array
 _AIMED_WITHIN_MM = 0.02
 _FARTHEST_STANDOFF_MM = 0.5
 _STARTLE_GAIN = 5.0
+_HELD_OFF_NS = 5_000_000_000  # for this long too unsure to go near enough, it comes out
 _SLOPE_SD = 0.04  # of the RPE between the tip and the site
 
 
@@ -28,11 +29,12 @@ class Predictive(InjectionSequence):
         gain_per_s: float = between(1, 60, 40.0, "of the position loop")
         robot_lag_ms: float = between(0, 200, 14.0, "from a step to the motion that it asks for")
         margin_sd: float = between(0, 10, 3.5, "the RPE is kept this many SDs away")
+        margin_um: float = between(0, 100, 4.0, "and this much more, for perception's bias")
 
     def __init__(self, briefing: Briefing, settings: Any = None) -> None:
         super().__init__(briefing, settings)
         self._ahead_mm = 0.0  # from the tip to the site, along the scan, at the last sighting
-        self._ilm_above_rpe_mm = 0.0
+        self._ilm_above_rpe_mm, self._allowed_ns = 0.0, 0
         self.start_over()
 
     def start_over(self) -> None:
@@ -72,7 +74,7 @@ class Predictive(InjectionSequence):
             hindsight.predicted(soon_ns, rpe_mm, ahead_s)
         eye_sd = max(eye_sd, hindsight.error_mm(ahead_s))
         sigma = math.hypot(eye_sd, self.tracker.sigma_mm, _SLOPE_SD * self._ahead_mm)
-        margin = max(self.target_mm, settings.margin_sd * sigma)
+        margin = max(self.target_mm, settings.margin_sd * sigma + settings.margin_um / 1000)
         standoff = min(margin + _STARTLE_GAIN * hindsight.startle_mm, _FARTHEST_STANDOFF_MM)
         # The line through the site rides with the eye, so the needle does not tug at its hole.
         miss = np.array([*self.site_mm, rpe_mm - lag_s * rpe_mm_s - self.target_mm]) - tip
@@ -80,6 +82,7 @@ class Predictive(InjectionSequence):
         across = miss - left * axis
         above_ilm = miss[2] + self.target_mm - self._ilm_above_rpe_mm
 
+        hindsight.followed(-miss[2])
         off_aim = math.hypot(*across)
         if not self._committed:
             clear = above_ilm > AIM_ABOVE_ILM_MM or estimate.state == "above"
@@ -98,6 +101,9 @@ class Predictive(InjectionSequence):
         leeway = 2 * half_zone if self.phase == "inject" else 0.4 * half_zone
         confirmed = estimate.state != "above" and to_rpe_mm < self.target_mm + 2 * half_zone
         held_off = standoff - self.target_mm
-        return velocity, confirmed and held_off < 1.5 * half_zone and abs(
-            miss[2] - held_off
-        ) < leeway
+        if held_off < 2 * half_zone or not self._committed:
+            self._allowed_ns = now_ns
+        elif now_ns - self._allowed_ns > _HELD_OFF_NS:
+            self.give_up()
+        on_target = self._allowed_ns == now_ns and abs(miss[2] - held_off) < leeway
+        return velocity, confirmed and on_target

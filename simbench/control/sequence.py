@@ -67,6 +67,10 @@ class InjectionSequence(Controller):
     def start_over(self) -> None:
         """Called when the needle has come out, before it approaches again."""
 
+    def give_up(self) -> None:
+        """Stop the flow, withdraw and end the run."""
+        self._plan_exit("abort")
+
     def step(self, observation: Observation) -> Command | None:
         if observation.robot is None or observation.injector is None:
             return None
@@ -94,6 +98,8 @@ class InjectionSequence(Controller):
         self._waiting_ns = now_ns
 
         velocity, on_target = self.drive(now_ns, estimate, estimate.tip_to_rpe_mm)
+        if self.phase == "abort":
+            return self._withdraw(now_ns)
         if on_target:
             self.phase = "inject"
         # Taper the flow, so that the injector's ramp does not overshoot the dose.
@@ -101,7 +107,8 @@ class InjectionSequence(Controller):
         left = task.volume_ul - self._dispensed_ul
         flow = min(task.flow_ul_s, 8 * left) if on_target and left > 0.005 * task.volume_ul else 0.0
         if left <= 0.005 * task.volume_ul and self._flowed_ns < now_ns:
-            return self._leave("withdraw", now_ns)
+            self._plan_exit("withdraw")
+            return self._withdraw(now_ns)
         return Command(self._robot_from_oct.vector(velocity), None, flow, scan, phase=self.phase)
 
     def aim(self, estimate: Estimate) -> Array:
@@ -163,7 +170,8 @@ class InjectionSequence(Controller):
             return self._wait(now_ns, scan)
         if blind_s > _PAUSE_S:
             again = self._retries > 0 and not self._dispensed_ul
-            return self._leave("retreat" if again else "abort", now_ns)
+            self._plan_exit("retreat" if again else "abort")
+            return self._withdraw(now_ns)
         self.phase = "pause"
         short_mm = self.tracker.tip_mm[2] - self._rpe_depth_mm + _PAUSE_ABOVE_RPE_MM
         return self._back_out(now_ns, 20 * max(short_mm, 0.0), scan)
@@ -173,12 +181,11 @@ class InjectionSequence(Controller):
         tired = now_ns - self._waiting_ns > self.settings.patience_s * 1e9
         return Command(scan=scan, done=tired, phase="wait")
 
-    def _leave(self, phase: str, now_ns: int) -> Command:
+    def _plan_exit(self, phase: str) -> None:
         """Back out along the needle, blind if need be, past the tallest bleb of this volume."""
         bleb_mm = 1.3 * (self._dispensed_ul / 10) ** (1 / 3)
         self._withdrawn_depth_mm = self._clearance_depth_mm - bleb_mm - 2 * _NEAR_TISSUE_MM
         self.phase = phase
-        return self._withdraw(now_ns)
 
     def _withdraw(self, now_ns: int) -> Command:
         if self.tracker.tip_mm[2] >= self._withdrawn_depth_mm:
