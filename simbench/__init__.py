@@ -40,6 +40,8 @@ _HOMES = {
     "tools.measure": ("measure",),
     "tools.benchmark": ("benchmark",),
     "tools.browse": ("list_available", "show"),
+    "tools.campaign": ("campaign",),
+    "tools.compare": ("compare",),
     "tools.new": ("new",),
     "tools.render": ("render_phantom",),
     "tools.replay": ("replay",),
@@ -111,8 +113,10 @@ if TYPE_CHECKING:
         check_calibration,
         convert_calibration,
     )
+    from simbench.tools.campaign import campaign
     from simbench.tools.check_rig import DriverFault, check_driver, check_rig
     from simbench.tools.clay import export_phantom
+    from simbench.tools.compare import compare
     from simbench.tools.dataset import dataset
     from simbench.tools.evaluate import evaluate
     from simbench.tools.measure import measure
