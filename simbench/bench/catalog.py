@@ -63,6 +63,15 @@ def lay_over(base: Tree, changes: Tree) -> Tree:
     return merge(kept, changes)
 
 
+def lineage(kind: str, name: str | Path, beside: Path = Path()) -> list[Path]:
+    """The user's files behind a scenario, or behind a phantom or rig that has been read."""
+    if str(name) in bundled(kind):
+        return []
+    path = locate(kind, name, beside)
+    parent = None if kind == "scenario" else read_toml(path).get("extends")
+    return [path, *(lineage(kind, str(parent), path.parent) if parent else ())]
+
+
 def read_description(kind: str, path: Path, children: tuple[Path, ...] = ()) -> Tree:
     """A phantom or rig file, laid over the one that its `extends` names."""
     if path.resolve() in children:

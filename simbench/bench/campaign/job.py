@@ -1,11 +1,13 @@
 """One episode to run, what came of it, and how it travels to another process."""
 
+import contextlib
 import dataclasses
 import importlib
 import io
+import os
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,7 +25,7 @@ class Job:
     """A scenario, a seed and the options of `run`."""
 
     scenario: str | Path | Scenario
-    seed: int = 0
+    seed: int | None = 0  # None for the scenario's own
     settings: Mapping[str, Any] | None = None
     phantom: str | Path | None = None
     rig: str | Path | None = None
@@ -38,6 +40,14 @@ class Job:
         return plan
 
 
+class Reply(NamedTuple):
+    """What a worker sends back: the last three fields of an `Episode`."""
+
+    result: Result | None = None
+    error: str | None = None
+    overruns: list[str] | None = None
+
+
 class Episode(NamedTuple):
     """A job that has ended. It has a `result`, or else an `error`: a crash, a hang or bad input.
 
@@ -48,6 +58,7 @@ class Episode(NamedTuple):
     job: Job
     result: Result | None
     error: str | None
+    overruns: list[str] | None = None  # of compute budgets, whatever the verdict; None if untimed
 
     @property
     def verdict(self) -> Verdict:
@@ -60,13 +71,16 @@ class Episode(NamedTuple):
 
 
 def pack(job: Job) -> bytes:
-    """Pickled, with each of the user's classes named by its file as well as its module."""
+    """Pickled, with the user's classes and absolute paths marked so that `unpack` can move them."""
 
     class Packer(pickle.Pickler):
-        def persistent_id(self, value: Any) -> tuple[str, str, str] | None:
-            if not isinstance(value, type) or not (file := users_file(value)):
-                return None
-            return value.__module__, file, value.__qualname__
+        def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
+            # As bytes, or the pickler would ask about the path again.
+            if isinstance(value, type) and (file := users_file(value)):
+                return "class", os.fsencode(file), value.__module__, value.__qualname__
+            if isinstance(value, str | Path) and str(value).startswith(("/", "~")):
+                return "path" if isinstance(value, Path) else "text", os.fsencode(value)
+            return None
 
     packed = io.BytesIO()
     try:
@@ -88,17 +102,23 @@ def users_file(kind: type) -> str | None:
     return str(Path(file).resolve())
 
 
-def unpack(packed: bytes, moved: Callable[[str], str] = str) -> Job:
-    """`moved` says where a file of the sender's lies on this machine."""
+def unpack(packed: bytes, moved: Mapping[str, str]) -> Job:
+    """`moved` says where the sender's files lie on this machine."""
 
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, name: tuple[str, str, str]) -> Any:
-            module, file, qualified_name = name
-            if not module.startswith(("_simbench_file", "__main__")):
-                try:
-                    return attrgetter(qualified_name)(importlib.import_module(module))
-                except ModuleNotFoundError:
-                    pass
-            return attrgetter(qualified_name)(import_file(Path(moved(file)), PluginError))
+        def persistent_load(self, mark: tuple[Any, ...]) -> Any:
+            kind, text = mark[0], os.fsdecode(mark[1])
+            file, colon, class_name = text.rpartition(":")
+            text = moved[file] + colon + class_name if file in moved else moved.get(text, text)
+            if kind == "class":
+                return _find_class(Path(text), *mark[2:])
+            return Path(text) if kind == "path" else text
 
     return Unpacker(io.BytesIO(packed)).load()
+
+
+def _find_class(file: Path, module: str, name: str) -> Any:
+    if not module.startswith(("_simbench_file", "__main__")):
+        with contextlib.suppress(ModuleNotFoundError):  # such as a test module of pytest's
+            return attrgetter(name)(importlib.import_module(module))
+    return attrgetter(name)(import_file(file, PluginError))

@@ -6,9 +6,8 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from simbench.bench.campaign.job import Job, pack
+from simbench.bench.campaign.job import Job, Reply, pack
 from simbench.bench.campaign.worker import Worker
-from simbench.bench.result import Result
 
 
 class LocalWorkers:
@@ -17,7 +16,7 @@ class LocalWorkers:
     def __init__(self, count: int, timeout_s: float | None) -> None:
         self._count, self._timeout_s = count, timeout_s
         path = [os.fspath(Path(entry).absolute()) for entry in sys.path]
-        self._workers = [Worker(str(Path.cwd()), path) for _ in range(count)]
+        self._workers = [Worker(str(Path.cwd()), path, {}) for _ in range(count)]
         self._own, unclaimed = threading.local(), list(self._workers)
         self._threads = ThreadPoolExecutor(
             count, initializer=lambda: setattr(self._own, "worker", unclaimed.pop())
@@ -26,7 +25,7 @@ class LocalWorkers:
     def capacity(self) -> int:
         return self._count
 
-    def submit(self, job: Job) -> Future[Result | str]:
+    def submit(self, job: Job) -> Future[Reply]:
         packed = pack(job)
         return self._threads.submit(lambda: self._own.worker.run(packed, self._timeout_s))
 

@@ -9,17 +9,15 @@ hangs, that job alone is an error and the process is replaced. No process outliv
 """
 
 import itertools
-import math
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Any, Self
 
-from simbench.api.errors import InputError
-from simbench.bench.campaign.job import Episode, Job
+from simbench.api.errors import InputError, require_extra
+from simbench.bench.campaign.job import Episode, Job, Reply
 from simbench.bench.campaign.local import LocalWorkers
 from simbench.bench.campaign.worker import INSIDE_WORKER
-from simbench.bench.result import Result
 from simbench.geometry.threads import thread_count
 
 __all__ = ["Episode", "EpisodePool", "Job"]
@@ -40,9 +38,16 @@ class EpisodePool:
             )
         if workers is not None and not 1 <= workers <= MOST_WORKERS:
             raise InputError(f"workers must be 1 to {MOST_WORKERS}, got {workers}.")
-        if timeout_s is not None and not 0 < timeout_s < math.inf:
-            raise InputError(f"the timeout must be above 0 s, got {timeout_s:g}.")
-        self._place: Any = LocalWorkers(workers or thread_count(), timeout_s)
+        if timeout_s is not None and not 0 < timeout_s <= 1e6:
+            raise InputError(f"the timeout must be above 0 s and 1,000,000 s at most, got {timeout_s:g}.")
+        self._place: Any
+        if cluster is None:
+            self._place = LocalWorkers(workers or thread_count(), timeout_s)
+        else:
+            require_extra("search", "distributed")
+            from simbench.bench.campaign.cluster import ClusterWorkers
+
+            self._place = ClusterWorkers(cluster, workers, timeout_s)
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +62,7 @@ class EpisodePool:
         Bad input is an error of its job. To refuse it at once instead, call `job.plan()` first.
         """
         waiting = enumerate(jobs)
-        running: dict[Future[Result | str], tuple[int, Job]] = {}
+        running: dict[Future[Reply], tuple[int, Job]] = {}
         try:
             while True:
                 room = max(self._place.capacity() - len(running), 0)
@@ -67,9 +72,7 @@ class EpisodePool:
                     return
                 # With a timeout, so that a cluster that grows gets more work.
                 for future in wait(running, 1.0, FIRST_COMPLETED).done:
-                    found = future.result()
-                    result, error = (None, found) if isinstance(found, str) else (found, None)
-                    yield Episode(*running.pop(future), result, error)
+                    yield Episode(*running.pop(future), *future.result())
         finally:
             for future in running:
                 future.cancel()

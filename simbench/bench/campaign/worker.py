@@ -11,11 +11,11 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from simbench.api.errors import PluginError
-from simbench.bench.result import Result
+from simbench.bench.campaign.job import Reply
 
 INSIDE_WORKER = "SIMBENCH_WORKER"
 _START_UP_S = 300.0
@@ -25,22 +25,23 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("NUMBA", "OMP", "OPENBLAS
 class Worker:
     """Use it from one thread, and let that thread live: on Linux the process ends with it."""
 
-    def __init__(self, folder: str, python_path: Sequence[str]) -> None:
+    def __init__(self, folder: str, python_path: Sequence[str], moved: Mapping[str, str]) -> None:
+        self._moved = moved
         self._folder, self._python_path = folder, os.pathsep.join(python_path)
         self._process: Any = None
         self._closed, self._lock = False, threading.Lock()
 
-    def run(self, request: Any, timeout_s: float | None) -> Result | str:
+    def run(self, packed: bytes, timeout_s: float | None) -> Reply:
         """The episode's result, or why there is none. A process that is lost is replaced."""
         if self._process is None or self._process.poll() is not None:
             self._start()
         with contextlib.suppress(BrokenPipeError):  # reading then says how it ended
-            pickle.dump(request, self._process.stdin)
+            pickle.dump((packed, self._moved), self._process.stdin)
             self._process.stdin.flush()
         reply = self._receive(timeout_s or _START_UP_S)
         if isinstance(reply, float):  # its plan is made, and this is how long it may take
             reply = self._receive(timeout_s or reply)
-        return reply
+        return Reply(error=reply) if isinstance(reply, str) else reply
 
     def close(self) -> None:
         """Ends it at once, from any thread."""

@@ -41,18 +41,30 @@ def _listen(source: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
 
 
 def _serve(next_request: Callable[[], Any], reply: Callable[[Any], None]) -> None:
+    # Only now, so that the process is already tied to its parent during the slow imports.
     from simbench.api.errors import SimbenchError
-    from simbench.bench.campaign.job import unpack
-    from simbench.bench.runner import run_plan
+    from simbench.bench.campaign.job import Reply, unpack
+    from simbench.bench.runner import _simulate, run_plan
+
+    def run(packed: bytes, moved: dict[str, str]) -> Reply:
+        job, stages = unpack(packed, moved), []
+
+        def keep_stages(*arguments: Any) -> Any:
+            trial = _simulate(*arguments)
+            stages.extend(trial.stages)
+            return trial
+
+        plan = job.plan()
+        reply(_SPARE_S + _WALL_PER_SIMULATED * plan.run.duration_s)
+        result = run_plan(plan, trial_of=keep_stages, check_budget=job.check_budget)
+        timed = result.verdict != "error" and all(stage.samples_ms for stage in stages)
+        overruns = [text for stage in stages if (text := stage.overrun())]
+        return Reply(result, None, overruns if timed else None)
 
     reply(None)
     while True:
-        packed = next_request()
         try:
-            job = unpack(packed)
-            plan = job.plan()
-            reply(_SPARE_S + _WALL_PER_SIMULATED * plan.run.duration_s)
-            reply(run_plan(plan, check_budget=job.check_budget))
+            reply(run(*next_request()))
         except SimbenchError as error:
             reply(str(error))
         except Exception as error:
