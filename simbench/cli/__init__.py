@@ -12,9 +12,7 @@ from simbench.cli import (
     bench,
     browse,
     calibrate,
-    campaign,
     check_rig,
-    compare,
     dataset,
     evaluate,
     export,
@@ -40,8 +38,6 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
-    "campaign": campaign.campaign,
-    "compare": compare.compare,
     "serve": serve.serve,
     "list": browse.list_available,
     "show": browse.show,

@@ -19,6 +19,8 @@ from simbench.bench.plugins import import_file
 from simbench.bench.result import Result, Verdict
 from simbench.bench.scenario import Scenario
 
+PARTS = ("phantom", "rig", "perception", "controller")
+
 
 @dataclasses.dataclass(frozen=True)
 class Job:
@@ -32,10 +34,12 @@ class Job:
     perception: str | type | None = None
     controller: str | type | None = None
     check_budget: bool = False  # off, so that a verdict does not depend on the machine's load
+    record_path: Path | None = None  # for workers on this machine
+    full_record: bool = False
 
     def plan(self) -> Plan:
-        options = {key: value for key, value in vars(self).items() if key != "check_budget"}
-        plan = make_plan(**options)
+        parts = {name: getattr(self, name) for name in PARTS}
+        plan = make_plan(self.scenario, seed=self.seed, settings=self.settings, **parts)
         require_simulated(plan.rig, "a run of many episodes")
         return plan
 

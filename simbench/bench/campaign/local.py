@@ -13,10 +13,10 @@ from simbench.bench.campaign.worker import Worker
 class LocalWorkers:
     """A thread waits on each process. Processes start only when there is work for them."""
 
-    def __init__(self, count: int, timeout_s: float | None) -> None:
+    def __init__(self, count: int, timeout_s: float | None, alone: bool = False) -> None:
         self._count, self._timeout_s = count, timeout_s
         path = [os.fspath(Path(entry).absolute()) for entry in sys.path]
-        self._workers = [Worker(str(Path.cwd()), path, {}) for _ in range(count)]
+        self._workers = [Worker(str(Path.cwd()), path, {}, alone) for _ in range(count)]
         self._own, unclaimed = threading.local(), list(self._workers)
         self._threads = ThreadPoolExecutor(
             count, initializer=lambda: setattr(self._own, "worker", unclaimed.pop())

@@ -26,10 +26,18 @@ MOST_WORKERS = 1024
 
 class EpisodePool:
     """`workers` episodes run at once: by default one for each core, or each of the `cluster`'s
-    threads. An episode may take `timeout_s`: by default 300 s and 20 times its `duration_s`."""
+    threads. An episode may take `timeout_s`: by default 300 s and 20 times its `duration_s`.
+
+    A pool that is `alone` has one process here with every core, to time an episode as `run` does.
+    """
 
     def __init__(
-        self, workers: int | None = None, cluster: str | None = None, timeout_s: float | None = None
+        self,
+        workers: int | None = None,
+        cluster: str | None = None,
+        timeout_s: float | None = None,
+        *,
+        alone: bool = False,
     ) -> None:
         if INSIDE_WORKER in os.environ:
             raise InputError(
@@ -39,9 +47,11 @@ class EpisodePool:
         if workers is not None and not 1 <= workers <= MOST_WORKERS:
             raise InputError(f"workers must be 1 to {MOST_WORKERS}, got {workers}.")
         if timeout_s is not None and not 0 < timeout_s <= 1e6:
-            raise InputError(f"the timeout must be above 0 s and 1,000,000 s at most, got {timeout_s:g}.")
+            raise InputError(f"the timeout must be above 0 and at most 1e6 s, got {timeout_s:g}.")
         self._place: Any
-        if cluster is None:
+        if alone:
+            self._place = LocalWorkers(1, timeout_s, alone=True)
+        elif cluster is None:
             self._place = LocalWorkers(workers or thread_count(), timeout_s)
         else:
             require_extra("search", "distributed")

@@ -88,13 +88,17 @@ def run_episode(
         reply = seat.worker.run(packed, timeout_s)
         # A batch system ends a job by signalling all its processes, which is no fault of the
         # episode's. If so, this worker is lost during the second try, and another takes over.
-        if _TERMINATED.search(reply.error or " ".join(reply.result.reasons if reply.result else ())):
+        if _TERMINATED.search(
+            reply.error or " ".join(reply.result.reasons if reply.result else ())
+        ):
             reply = seat.worker.run(packed, timeout_s)
     finally:
         seat.idle = threading.Timer(_IDLE_S, seat.close)
         seat.idle.daemon = True
         seat.idle.start()
-    result = reply.result and dataclasses.replace(reply.result, **_unmoved(vars(reply.result), seat.root))
+    result = reply.result and dataclasses.replace(
+        reply.result, **_unmoved(vars(reply.result), seat.root)
+    )
     return reply._replace(result=result, error=_unmoved(reply.error, seat.root))
 
 

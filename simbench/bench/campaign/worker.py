@@ -25,8 +25,10 @@ _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("NUMBA", "OMP", "OPENBLAS
 class Worker:
     """Use it from one thread, and let that thread live: on Linux the process ends with it."""
 
-    def __init__(self, folder: str, python_path: Sequence[str], moved: Mapping[str, str]) -> None:
-        self._moved = moved
+    def __init__(
+        self, folder: str, python_path: Sequence[str], moved: Mapping[str, str], alone: bool = False
+    ) -> None:
+        self._moved, self._threads = moved, {} if alone else _ONE_THREAD
         self._folder, self._python_path = folder, os.pathsep.join(python_path)
         self._process: Any = None
         self._closed, self._lock = False, threading.Lock()
@@ -52,7 +54,7 @@ class Worker:
             self._process.wait()
 
     def _start(self) -> None:
-        settings = {"PYTHONPATH": self._python_path, INSIDE_WORKER: "1", **_ONE_THREAD}
+        settings = {"PYTHONPATH": self._python_path, INSIDE_WORKER: "1", **self._threads}
         with self._lock:
             if self._closed:
                 raise PluginError("the pool is closed.")

@@ -56,7 +56,7 @@ def _serve(next_request: Callable[[], Any], reply: Callable[[Any], None]) -> Non
 
         plan = job.plan()
         reply(_SPARE_S + _WALL_PER_SIMULATED * plan.run.duration_s)
-        result = run_plan(plan, trial_of=keep_stages, check_budget=job.check_budget)
+        result = run_plan(plan, job.record_path, job.full_record, keep_stages, job.check_budget)
         timed = result.verdict != "error" and all(stage.samples_ms for stage in stages)
         overruns = [text for stage in stages if (text := stage.overrun())]
         return Reply(result, None, overruns if timed else None)

@@ -1,18 +1,13 @@
 """The default controller and both baselines, on the same held-out seeds."""
 
-import multiprocessing
-import os
 from collections import defaultdict
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from simbench.bench.plan import make_plan
+from simbench.bench.campaign import pool
 from simbench.bench.result import Result
-from simbench.bench.runner import run_plan
-from simbench.geometry.threads import thread_count
 from simbench.tools.benchmarks.figure import Figure, Progress
 
 FIRST_SEED = 100_000  # tuning uses seeds under 1,000
@@ -21,24 +16,15 @@ _OURS, _BASELINES = "predictive", ("virtual-layer", "constant-speed")
 Job = tuple[str, str, dict[str, Any]]  # its group, its scenario, and the options of `run`
 
 
-def _episode(job: Job) -> Result:
-    return run_plan(make_plan(job[1], **job[2]))
-
-
-def _use_one_thread() -> None:
-    import numba
-
-    os.environ["NUMBA_NUM_THREADS"] = "1"
-    numba.config.reload_config()
-
-
 def run_all(jobs: list[Job], progress: Progress) -> dict[str, list[Result]]:
+    results: dict[int, Result] = {}
+    with pool.EpisodePool() as workers:
+        for episode in workers.run(pool.Job(scenario, **options) for _, scenario, options in jobs):
+            results[episode.number] = episode.require_result()
+            progress("episodes", len(results), len(jobs))
     runs: dict[str, list[Result]] = defaultdict(list)
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(thread_count(), context, _use_one_thread) as pool:
-        for done, (job, result) in enumerate(zip(jobs, pool.map(_episode, jobs), strict=True)):
-            runs[job[0]].append(result)
-            progress("episodes", done + 1, len(jobs))
+    for number, (group, _, _) in enumerate(jobs):
+        runs[group].append(results[number])
     return runs
 
 
