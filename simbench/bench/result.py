@@ -3,7 +3,7 @@
 import dataclasses
 import importlib.metadata
 import platform
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 from simbench.bench.metrics import CLEAR_OF_RETINA_UM
@@ -12,7 +12,12 @@ from simbench.bench.scenario import Limit, Scenario
 FORMAT = 1
 NO_REFERENCE = "The rig has no reference, so nothing says where the tip really went."
 Verdict = Literal["pass", "fail", "error", "inconclusive"]
-_EXIT_STATUS = {"pass": 0, "fail": 1, "error": 3, "inconclusive": 4}
+# From the best to the worst: a job that tolerates 4 must still see a failure.
+EXIT_STATUS: dict[Verdict, int] = {"pass": 0, "inconclusive": 4, "fail": 1, "error": 3}
+
+
+def worst(verdicts: Iterable[Any]) -> Verdict:
+    return max(verdicts, key=list(EXIT_STATUS).index)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +37,14 @@ class Check:
     def complaint(self) -> str:
         found = "has no value" if self.value is None else f"is {self.value:.4g}"
         return f"{self.metric} {found}, and must be {self.bound}."
+
+    def __str__(self) -> str:
+        if self.value is None or self.margin is None:
+            return f"MISSING {self.metric} must be {self.bound}"
+        mark = "ok" if self.passed else "BROKEN"
+        return (
+            f"{mark:7} {self.metric} = {self.value:.4g} ({self.bound}), margin {self.margin:+.4g}"
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -57,14 +70,18 @@ class Result:
 
     @property
     def exit_status(self) -> int:
-        return _EXIT_STATUS[self.verdict]
+        return EXIT_STATUS[self.verdict]
 
     def require_pass(self, allow_unqualified: bool = False) -> None:
         """The gate for a test: raises AssertionError unless this is a qualified pass."""
         if self.verdict != "pass":
-            raise AssertionError(f"{self.scenario}: {self.verdict}. {' '.join(self.reasons)}")
-        if not (self.qualified or allow_unqualified):
-            raise AssertionError(f"{self.scenario}: not qualified. {' '.join(self.notes)}")
+            complaint = f"{self.verdict}. {' '.join(self.reasons)}"
+        elif not (self.qualified or allow_unqualified):
+            complaint = f"not qualified. {' '.join(self.notes)}"
+        else:
+            return
+        lines = [f"{self.scenario}: {complaint}", f"Seed {self.seed}, {self.outcome}:"]
+        raise AssertionError("\n".join(lines + [f"  {check}" for check in self.limits]))
 
 
 def judge(

@@ -12,7 +12,9 @@ from simbench.cli import (
     bench,
     browse,
     calibrate,
+    campaign,
     check_rig,
+    compare,
     dataset,
     evaluate,
     export,
@@ -38,6 +40,8 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
+    "campaign": campaign.campaign,
+    "compare": compare.compare,
     "serve": serve.serve,
     "list": browse.list_available,
     "show": browse.show,

@@ -2,16 +2,22 @@
 
 import contextlib
 import json
+import re
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from simbench.api.errors import InputError
 
+_LOG_EVERY_S = 60
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A bundled name, or a .py file.")]
 Seed = Annotated[int, Option(help="Samples the phantom's and the rig's ranges, and the noise.")]
+OwnSeed = Annotated[
+    int | None, Option(help="Samples the ranges and the noise. By default the scenario's, or 0.")
+]
 Changes = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting; `show` lists them. Repeatable."),
@@ -30,6 +36,13 @@ Shape = Annotated[
 ]
 Segmenter = Annotated[str, Option(help="A name from `list`, FILE.onnx or file.py:Class.")]
 Device = Annotated[str | None, Option(help="For the networks: cpu, cuda or tensorrt.")]
+Workers = Annotated[int | None, Option(help="Runs at once; by default one for each core.")]
+Timeout = Annotated[
+    float | None, Option(help="Then a run has hung. By default 300 s and 20 times duration_s.")
+]
+AllowUnqualified = Annotated[
+    bool, Option("--allow-unqualified/--require-qualified", help="Let what-if or oracle runs pass.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -47,11 +60,31 @@ def parse_changes(changes: list[str] | None, device: str | None = None) -> dict[
         key, equals, text = (part.strip() for part in change.partition("="))
         if not (key and equals):
             raise InputError(f"--set needs KEY=VALUE, got '{change}'.")
-        try:
-            settings[key] = json.loads(text)
-        except ValueError:
-            settings[key] = text
+        settings[key] = _parse_value(text)
     return settings
+
+
+def _parse_value(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def parse_sweep(sweeps: list[str] | None) -> dict[str, list[Any]]:
+    """Values as `--set` takes them, with commas between. A range is `[low,high]`."""
+    axes: dict[str, list[Any]] = {}
+    for sweep in sweeps or []:
+        key, _, text = (part.strip() for part in sweep.partition("="))
+        texts = [part.strip() for part in re.split(r",(?![^\[]*\])", text)]
+        if not (key and all(texts)) or (len(texts) == 1 and text.startswith("[")):
+            raise InputError(
+                f"--sweep needs KEY=A,B,... with no brackets round all, got '{sweep}'."
+            )
+        if key in axes:
+            raise InputError(f"--sweep names {key} twice. Give all its values at once.")
+        axes[key] = list(map(_parse_value, texts))
+    return axes
 
 
 def parse_numbers(text: str | None, option: str, form: str) -> Any:
@@ -73,8 +106,14 @@ def print_rich(*things: Any) -> None:
     if not console.is_terminal:
         console.width = 1000
     with console.capture() as captured:
-        console.print(*things, sep="\n")
+        console.print(*things, sep="\n", crop=False)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+
+
+def finish(exit_status: int, *things: Any) -> NoReturn:
+    with contextlib.suppress(BrokenPipeError):  # a closed pipe must not change the verdict
+        print_rich(*things)
+    raise Exit(exit_status)
 
 
 @contextlib.contextmanager
@@ -83,9 +122,16 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    console = Console(stderr=True)
+    console, logged_at = Console(stderr=True), time.monotonic()
+
+    def show(what: str, done: int, total: int) -> None:
+        nonlocal logged_at
+        progress.update(task, description=what, completed=done, total=total)
+        # A log has no bar, and some CI servers end a job that stays silent.
+        if not console.is_terminal and time.monotonic() > logged_at + _LOG_EVERY_S:
+            logged_at = time.monotonic()
+            console.print(f"{what}: {done} of {total}", markup=False, highlight=False)
+
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("")
-        yield lambda what, done, total: progress.update(
-            task, description=what, completed=done, total=total
-        )
+        yield show

@@ -1,10 +1,12 @@
 """The scorecard."""
 
+from typing import Protocol
+
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from simbench.bench.result import Result
+from simbench.bench.result import Result, Verdict
 
 _STYLES = {"pass": "green", "fail": "red", "error": "red", "inconclusive": "yellow"}
 
@@ -17,20 +19,34 @@ def number(value: float | None, signed: bool = False) -> str:
     )
 
 
-def headline(result: Result) -> str:
+class Judged(Protocol):
+    @property
+    def verdict(self) -> Verdict: ...
+    @property
+    def qualified(self) -> bool: ...
+
+
+def headline(result: Judged) -> str:
     return result.verdict.upper() + ("" if result.qualified else " (not qualified)")
 
 
-def scorecard(result: Result) -> RenderableType:
+def title(result: Judged, text: str) -> Text:
     style = _STYLES[result.verdict] if result.qualified or result.verdict != "pass" else "yellow"
-    title = Text.assemble(
-        (headline(result), f"bold {style}"),
-        f"  {result.scenario}, seed {result.seed}: {result.outcome}",
-        f" after {result.simulated_s:.1f} s" if result.simulated_s else "",
-    )
+    return Text.assemble((headline(result), f"bold {style}"), f"  {text}")
+
+
+def new_table(*columns: str) -> Table:
+    """Names first, then numbers. A column with no heading is for a mark."""
     table = Table(box=None, pad_edge=False)
-    for name in ("metric", "value", "limit", "margin", ""):
-        table.add_column(name, justify="left" if name in ("metric", "") else "right")
+    for name in columns:
+        table.add_column(name, justify="left" if name in (columns[0], "") else "right")
+    return table
+
+
+def scorecard(result: Result) -> RenderableType:
+    after = f" after {result.simulated_s:.1f} s" if result.simulated_s else ""
+    heading = title(result, f"{result.scenario}, seed {result.seed}: {result.outcome}{after}")
+    table = new_table("metric", "value", "limit", "margin", "")
     for check in result.limits:
         mark = (
             Text("ok", "green")
@@ -56,4 +72,4 @@ def scorecard(result: Result) -> RenderableType:
     ):
         if name not in limited and name in result.metrics:
             table.add_row(name, number(result.metrics[name]))
-    return Group(title, table, *(Text(line) for line in reasons + result.notes))
+    return Group(heading, table, *(Text(line) for line in reasons + result.notes))

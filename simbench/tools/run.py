@@ -1,6 +1,7 @@
 """`simbench run`"""
 
 import contextlib
+import functools
 import itertools
 import shutil
 import tempfile
@@ -17,6 +18,7 @@ from simbench.bench.record import FILE_NAME
 from simbench.bench.result import Result
 from simbench.bench.runner import run_plan
 from simbench.bench.scenario import Scenario
+from simbench.bench.sessions import SESSIONS
 from simbench.report.files import write_verdict
 from simbench.tools.folders import claim_folder
 
@@ -36,12 +38,13 @@ class RunInterrupted(KeyboardInterrupt):
 def run(
     scenario: str | Path | Scenario,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     phantom: str | Path | None = None,
     rig: str | Path | None = None,
     perception: str | type | None = None,
     controller: str | type | None = None,
+    what_if: bool = False,
     out: str | Path | None = None,
     record: str | None = None,
     overwrite: bool = False,
@@ -52,22 +55,25 @@ def run(
     """Run a scenario. With `out`, write its result, report, JUnit file and record there.
 
     `settings` maps dotted names to values, as `--set` does. Bad input raises InputError.
+    `what_if` charges each plug-in its declared budget unchecked, so the run is not qualified.
     A rig with a real robot needs `enable_motion`, and `show` is then called with its live figures.
     """
-    if record is not None and record not in RECORDS:
-        raise unknown_name("record", record, RECORDS)
+    check_record(record)
     if out is not None and overwrite and Path(out).is_dir():
         # First, so that a run that cannot even start leaves no earlier pass for CI to find.
         claim_folder(out, overwrite, VERDICT_FILES)
-    plan = make_plan(
+    plan_with = functools.partial(
+        make_plan,
         scenario,
         seed=seed,
-        settings=settings,
         phantom=phantom,
         rig=rig,
         perception=perception,
         controller=controller,
     )
+    plan = plan_with(settings=settings)
+    if what_if:
+        plan = plan_with(settings={**(settings or {}), **what_if_latencies(plan)})
     if real_roles(plan.rig):
         result = _run_real(plan, out, record, overwrite, allow_unqualified, enable_motion, show)
     elif out is None:
@@ -81,6 +87,22 @@ def run(
     if result.verdict == "error" and INTERRUPTED in result.reasons[0]:
         raise RunInterrupted(result)
     return result
+
+
+def check_record(record: str | None) -> None:
+    if record is not None and record not in RECORDS:
+        raise unknown_name("record", record, RECORDS)
+
+
+def what_if_latencies(plan: Plan) -> dict[str, float]:
+    """The settings that charge each plug-in of a closed loop its budget, unless one is set."""
+    found = {}
+    for name in ("perception", "controller") if type(plan.task) in SESSIONS else ():
+        plugin = getattr(plan, name)
+        budget = getattr(plugin.settings, "latency_budget_ms", plugin.factory.latency_budget_ms)
+        if getattr(plan.run.latency, f"{name}_ms") is None and isinstance(budget, int | float):
+            found[f"latency.{name}_ms"] = budget
+    return found
 
 
 def _run_real(
@@ -127,11 +149,11 @@ def write_outputs(result: Result, plan: Plan, folder: Path, allow_unqualified: b
 
 
 @contextlib.contextmanager
-def new_run_folder(scenario: str) -> Iterator[Path]:
+def new_run_folder(scenario: str, home: Path = Path("runs")) -> Iterator[Path]:
     """Make runs/NAME-1, or the next number. Making it claims it against parallel runs."""
     for number in itertools.count(1):
-        folder = Path("runs") / f"{Path(scenario).stem}-{number}"
-        folder.parent.mkdir(exist_ok=True)
+        folder = home / f"{Path(scenario).stem}-{number}"
+        folder.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
             folder.mkdir()
             break

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import dataclasses
-import functools
 import hashlib
 import importlib.util
 import os
@@ -20,6 +19,7 @@ from simbench.bench.scenario import Scenario
 
 _CODE = (".py", ".so", ".pyd")
 _LOGS = (".log", ".txt", ".csv", ".jsonl", ".out", "")
+_RESULTS = ("campaign", "episodes", "journal", "junit", "report")
 _WRITES = re.compile(r"""open\(.*["'][awx][bt+]*["']|write_(text|bytes)\(|FileHandler|savetxt""")
 
 
@@ -54,6 +54,11 @@ class Sources:
         for key, value in plan.settings().items():
             if isinstance(value, str) and "." in key:
                 self._add_named(value)
+
+    def leave_out(self, folder: Path) -> None:
+        """A script that starts a campaign may name the files that it writes."""
+        written = {path for path in self.files if path.parent == absolute(folder)}
+        self.files -= {path for path in written if path.stem in _RESULTS}
 
     def _add_class(self, file: Path, module: str) -> None:
         if is_installed(file):
@@ -146,12 +151,14 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@functools.cache
-def software() -> dict[str, str]:
-    """The versions, and a hash of simbench's own files, since a checkout's version stands still."""
+def own_files() -> list[Path]:
     package = Path(__file__).parents[2]
     files = [*sorted(package.rglob("*.py")), *sorted(package.rglob("*.onnx"))]
     files = [path for path in files if "_bundled" not in path.parts]
-    files += [path for kind in ("scenario", "phantom", "rig") for path in bundled(kind).values()]
-    whole = hashlib.sha256("".join(map(digest, files)).encode())
+    return files + [x for kind in ("scenario", "phantom", "rig") for x in bundled(kind).values()]
+
+
+def software() -> dict[str, str]:
+    """The versions, and a hash of simbench's own files, since a checkout's version stands still."""
+    whole = hashlib.sha256("".join(map(digest, own_files())).encode())
     return versions() | {"simbench's files": whole.hexdigest()[:16]}

@@ -1,8 +1,21 @@
-"""What a count of failures shows about the rate behind it."""
+"""What a count of failures shows about the rate behind it, and a metric's spread."""
 
 import math
+from collections.abc import Sequence
 
+import numpy as np
 from scipy.special import betaincinv
+
+Spread = dict[str, int | float | None]
+
+
+def spread(values: Sequence[float]) -> Spread:
+    """Of the episodes that have a value, whose `count` it gives."""
+    names = ("mean", "min", "p5", "p50", "p95", "max")
+    if not values:
+        return {"count": 0, **dict.fromkeys(names)}
+    figures = map(float, [np.mean(values), *np.percentile(values, [0, 5, 50, 95, 100])])
+    return {"count": len(values), **dict(zip(names, figures, strict=True))}
 
 
 def failure_rate_upper(failures: int, episodes: int, confidence: float = 0.95) -> float:
