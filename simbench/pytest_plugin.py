@@ -80,7 +80,7 @@ class ScenarioItem(pytest.Item):
 
 def _run(test: pytest.Item, scenario: Any, **options: Any) -> "Result":
     from simbench.api.errors import SimbenchError
-    from simbench.cli.options import parse_changes
+    from simbench.tools.assignments import parse_changes
     from simbench.tools.run import new_run_folder, run
 
     chosen = test.config.option

@@ -1,8 +1,6 @@
 """Options that several commands share, and their parsing."""
 
 import contextlib
-import json
-import re
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +9,8 @@ from typing import Annotated, Any, NoReturn
 from typer import Argument, Exit, Option
 
 from simbench.api.errors import InputError
+from simbench.tools.assignments import parse_changes as parse_changes
+from simbench.tools.assignments import parse_sweep as parse_sweep
 
 _LOG_EVERY_S = 60
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A bundled name, or a .py file.")]
@@ -51,40 +51,6 @@ def parse_shape(text: str | None) -> tuple[int, ...] | None:
     if sizes is not None and not all(size.is_integer() for size in sizes):
         raise InputError(f"--shape needs whole numbers, got '{text}'.")
     return sizes and tuple(map(int, sizes))
-
-
-def parse_changes(changes: list[str] | None, device: str | None = None) -> dict[str, Any]:
-    """Values are JSON where they parse as it (3, true, [1, 2]), and text otherwise."""
-    settings = {"perception.device": device} if device else {}
-    for change in changes or []:
-        key, equals, text = (part.strip() for part in change.partition("="))
-        if not (key and equals):
-            raise InputError(f"--set needs KEY=VALUE, got '{change}'.")
-        settings[key] = _parse_value(text)
-    return settings
-
-
-def _parse_value(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
-
-
-def parse_sweep(sweeps: list[str] | None) -> dict[str, list[Any]]:
-    """Values as `--set` takes them, with commas between. A range is `[low,high]`."""
-    axes: dict[str, list[Any]] = {}
-    for sweep in sweeps or []:
-        key, _, text = (part.strip() for part in sweep.partition("="))
-        texts = [part.strip() for part in re.split(r",(?![^\[]*\])", text)]
-        if not (key and all(texts)) or (len(texts) == 1 and text.startswith("[")):
-            raise InputError(
-                f"--sweep needs KEY=A,B,... with no brackets round all, got '{sweep}'."
-            )
-        if key in axes:
-            raise InputError(f"--sweep names {key} twice. Give all its values at once.")
-        axes[key] = list(map(_parse_value, texts))
-    return axes
 
 
 def parse_numbers(text: str | None, option: str, form: str) -> Any:

@@ -82,7 +82,8 @@ class EpisodePool:
                     return
                 # With a timeout, so that a cluster that grows gets more work.
                 for future in wait(running, 1.0, FIRST_COMPLETED).done:
-                    yield Episode(*running.pop(future), *future.result())
+                    number, job = running.pop(future)
+                    yield Episode(number, job, *future.result())
         finally:
             for future in running:
                 future.cancel()

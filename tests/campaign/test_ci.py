@@ -1,0 +1,114 @@
+"""Several scenarios in one run, and the pytest plug-in."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import typer
+import yaml
+
+import simbench
+from simbench.cli import app
+
+ROOT = Path(simbench.__file__).parents[1]
+
+
+def vary(name, old, new):
+    Path(name).write_text(Path("hover.py").read_text().replace(old, new))
+
+
+def test_a_folder_gives_one_summary_one_junit_file_and_the_worst_status(cli, lab, monkeypatch):
+    monkeypatch.chdir(lab)
+    vary("strict.py", "at_least=100", "at_least=1e6")
+    vary("unsure.py", '"rpe_clearance_um"', '"depth_error_um"')
+    vary("seeded.py", "duration_s", "seed=7, duration_s")
+    vary("_draft.py", "scenario =", "broken broken")
+    done = cli("run", ".", "hover.py", "--out", "all", "--workers", 1, "--allow-unqualified")
+    assert done.returncode == 1 and "2 of 4 scenarios passed" in done.stdout
+    assert "lab/mine.py" in done.stdout
+    runs = json.loads(Path("all/summary.json").read_text())["runs"]
+    verdicts = {"hover": "pass", "seeded": "pass", "strict": "fail", "unsure": "inconclusive"}
+    assert {run["name"]: run["verdict"] for run in runs} == verdicts
+    suites = ElementTree.parse("all/junit.xml").getroot()
+    green = [x.get("name") for x in suites if x.get("failures") == x.get("errors") == "0"]
+    assert (len(suites), green) == (4, ["hover", "seeded"])
+    seeded, alone = (
+        json.loads(Path("all/seeded/result.json").read_text()),
+        simbench.run("seeded.py"),
+    )
+    assert (seeded["seed"], seeded["trajectory_sha256"]) == (7, alone.trajectory_sha256)
+    assert Path("all/seeded/report.html").exists() and Path("all/seeded/run.mcap").exists()
+
+    vary("typo.py", "scenario =", "senario =")
+    done = cli("run", ".", "--out", "all", "--overwrite")
+    assert done.returncode == 2 and "typo.py" in done.stderr
+    assert not [*Path("all").rglob("*.xml"), *Path("all").rglob("*.json")]
+    assert cli("run", "lab").returncode == 2
+
+
+def test_a_run_whose_verdict_could_depend_on_load_is_made_alone(cli, lab, diary, monkeypatch):
+    monkeypatch.chdir(lab)
+    Path("lab/untimed.py").write_text(Path("lab/mine.py").read_text().replace("= 1.0", "= None"))
+    vary("untimed.py", "mine.py", "untimed.py")
+    done = cli("run", "hover.py", "untimed.py", "--workers", 1, "--require-qualified")
+    assert done.returncode == 4 and "hover is not qualified" in done.stdout
+    first, second, third = diary()
+    assert first[0] == second[0] != third[0] and third[2].endswith("untimed.py")
+
+
+def test_an_unqualified_pass_exits_with_0_unless_it_is_refused(cli, lab, monkeypatch):
+    monkeypatch.chdir(lab)
+    assert cli("run", "hover.py").returncode == 0
+    assert cli("run", "hover.py", "--require-qualified").returncode == 4
+
+
+def test_what_if_charges_the_declared_budgets_and_keeps_a_latency_that_is_set(lab):
+    result = simbench.run("hover.py", what_if=True, settings={"latency.perception_ms": 7})
+    assert [result.settings[f"latency.{x}_ms"] for x in ("perception", "controller")] == [7, 1]
+    plain, unchecked = (simbench.run("hover.py", what_if=on) for on in (False, True))
+    assert plain.trajectory_sha256 == unchecked.trajectory_sha256
+
+
+def test_pytest_runs_scenarios_and_shows_their_margins(lab, start):
+    vary("strict.py", "at_least=100", "at_least=1e6")
+    Path("test_mine.py").write_text(
+        "def test_allowed(run_scenario):\n"
+        "    assert run_scenario('hover.py', seed=2, allow_unqualified=True).seed == 2\n"
+        "def test_typo(run_scenario):\n"
+        "    run_scenario('hover.py', settings={'duration': 1})\n"
+    )
+    options = "--disable-plugin-autoload -p simbench.pytest_plugin --simbench --simbench-seed=3"
+    process = start("pytest", *options.split(), "--simbench-out=runs", stdout=subprocess.PIPE)
+    output = process.communicate()[0].decode()
+    assert process.returncode == 1 and "3 failed, 1 passed" in output
+    assert re.search(r"BROKEN +rpe_clearance_um = \d+ \(>= 1e\+06\), margin -9", output)
+    assert "hover: not qualified" in output and "Seed 3" in output
+    assert "Did you mean duration_s" in output
+    assert "runs/strict-1/report.html" in output and Path("runs/strict-1/report.html").exists()
+
+
+def test_the_plug_in_imports_nothing_else_at_start_up():
+    code = (
+        "import sys, pytest; known = set(sys.modules); import simbench.pytest_plugin;"
+        "print(*sorted(set(sys.modules) - known))"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
+    assert loaded.split() == ["simbench", "simbench.pytest_plugin"]
+
+
+@pytest.mark.parametrize("page", ["examples/github-actions.yml", "docs/ci.md", "docs/campaigns.md"])
+def test_the_examples_use_real_commands_and_options(page):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    if page.endswith(".yml"):
+        steps = [step for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
+        text = "\n".join(step.get("run", "") for step in steps)
+    lines = re.findall(r"^\s*simbench (.*)", text.replace("\\\n", ""), re.MULTILINE)
+    assert lines and "pip install simbench" not in text
+    for line in lines:
+        name, *arguments = shlex.split(line, comments=True)
+        typer.main.get_command(app).commands[name].make_context(name, arguments)
