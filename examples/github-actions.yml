@@ -43,6 +43,7 @@ jobs:
       - name: Run the same seeds on it
         if: github.event_name == 'pull_request'
         working-directory: base
+        # If your plug-ins are an installed package, install the base branch's here first.
         # The baseline may fail. compare refuses it if it did not finish.
         continue-on-error: true
         run: simbench campaign scenarios/injection.py --episodes 150 --out ../runs/baseline

@@ -65,10 +65,10 @@ def _histograms(result: Campaign, design: Design, journal: Journal) -> list[dict
     for name, values in zip(names, columns, strict=True):
         known = np.isfinite(values)
         edges = np.histogram_bin_edges(values[known].round(9), _BINS)
-        counts = {
-            kind: np.histogram(values[known & (passed == wanted)].round(9), edges)[0].tolist()
+        counts = [
+            (kind, np.histogram(values[known & (passed == wanted)].round(9), edges)[0].tolist())
             for kind, wanted in (("passed", 1), ("did not pass", 0))
-        }
+        ]
         limits = [limit for limit in result.limits if limit["metric"] == name]
         bounds = [
             v for each in limits for v in (each["at_least"], each["at_most"]) if v is not None
@@ -117,6 +117,8 @@ def campaign_card(result: Campaign) -> RenderableType:
         figures = (number(spread[name]) for name in ("mean", "p50", "p95", "max"))
         table.add_row(limit, number(spread["count"]), *figures, number(margin, True))
     lines = result.reasons + result.notes
+    if result.resumed:
+        lines.append(f"{result.resumed} episodes were already in this folder, and were kept.")
     for failure in result.failures[:_MOST_PRINTED]:
         lines += [
             f"Seed {failure.seed}, {failure.verdict}: {failure.reason}",

@@ -1,7 +1,9 @@
 """`simbench run`, with several scenarios or a folder."""
 
+import contextlib
 import dataclasses
 import itertools
+import json
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -60,7 +62,7 @@ def run_many(
     """
     check_record(record)
     if out is not None and overwrite and Path(out).is_dir():
-        claim_folder(out, overwrite, (*FILES, *VERDICT_FILES, *(f"*/{x}" for x in VERDICT_FILES)))
+        _clear(Path(out))
     names, others = find_scenarios([scenarios] if isinstance(scenarios, str | Path) else scenarios)
     options = Job("", seed, settings, phantom, rig, perception, controller, check_budget=True)
     jobs: dict[str, tuple[Job, Plan]] = {}
@@ -74,7 +76,7 @@ def run_many(
     folder = None if out is None else claim_folder(out, overwrite)
     if folder:
         for name, (job, plan) in jobs.items():
-            path = claim_folder(folder / name, overwrite).absolute() / FILE_NAME
+            path = claim_folder(folder / name, overwrite, VERDICT_FILES).absolute() / FILE_NAME
             if record == "full":
                 check_room(plan, folder)
             job = dataclasses.replace(job, record_path=path, full_record=record == "full")
@@ -112,6 +114,16 @@ def run_many(
     except KeyboardInterrupt:
         raise RunsInterrupted(report()) from None
     return report()
+
+
+def _clear(folder: Path) -> None:
+    """First, so that bad input leaves no earlier pass for CI to find. Other folders are kept."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        earlier = {run["name"] for run in json.loads((folder / FILES[0]).read_bytes())["runs"]}
+        for path in folder.iterdir():
+            if path.name in earlier:
+                claim_folder(path, True, VERDICT_FILES)
+    claim_folder(folder, True, (*FILES, *VERDICT_FILES))
 
 
 def _prepare(job: Job, what_if: bool) -> tuple[Job, Plan]:

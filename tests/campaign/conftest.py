@@ -113,8 +113,11 @@ def wait_for():
 
 
 @pytest.fixture
-def invent(tmp_path):
+def invent(tmp_path, monkeypatch, request):
     """Write a campaign from rows made up here, to test what is concluded from them."""
+    monkeypatch.setattr("simbench.bench.campaign.summary.software", dict)  # for speed, as is this:
+    if "the_page" not in request.node.name:
+        monkeypatch.setattr("simbench.report.campaign._write_page", lambda *arguments: None)
 
     def write(name, rows, *, planned=None, rate=None, sweep=None, overruns=(), allow=False, **job):
         job = Job(**{"scenario": "subretinal-injection"} | job)

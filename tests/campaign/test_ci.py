@@ -44,10 +44,13 @@ def test_a_folder_gives_one_summary_one_junit_file_and_the_worst_status(cli, lab
     assert (seeded["seed"], seeded["trajectory_sha256"]) == (7, alone.trajectory_sha256)
     assert Path("all/seeded/report.html").exists() and Path("all/seeded/run.mcap").exists()
 
+    Path("all/other").mkdir()
+    Path("all/other/report.html").touch()
     vary("typo.py", "scenario =", "senario =")
     done = cli("run", ".", "--out", "all", "--overwrite")
     assert done.returncode == 2 and "typo.py" in done.stderr
     assert not [*Path("all").rglob("*.xml"), *Path("all").rglob("*.json")]
+    assert Path("all/other/report.html").exists()
     assert cli("run", "lab").returncode == 2
 
 

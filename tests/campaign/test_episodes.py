@@ -67,7 +67,11 @@ def test_a_killed_campaign_resumes_only_as_itself_and_repeats_nothing(
     result = simbench.campaign("hover.py", **same)
     assert (result.verdict, result.passed) == ("pass", 6)
     assert len(diary()) == 7  # only the episode that was cut off ran again
-    assert simbench.campaign("hover.py", **same) == result and len(diary()) == 7
+    assert (result.resumed, simbench.campaign("hover.py", **same).resumed, len(diary())) == (
+        3,
+        6,
+        7,
+    )
     assert [row["trajectory_sha256"] for row in table("c")] == trajectories(range(6))
 
 
@@ -92,9 +96,9 @@ def test_a_crash_is_counted_and_each_failure_has_a_command_that_repeats_it(cli, 
     done = cli(
         *("campaign", "hover.py", "--episodes", 1, "--seed", 5, "--workers", 1, "--out", "c"),
         *("--set", "faults.dropped_frames.rate=[0.1, 0.4]"),
-        *("--sweep", "controller.mood=crash,raise,calm"),
+        *("--sweep", "controller.mood=raise,calm,crash"),
     )
-    crashed, raised, calm = table("c")
+    raised, calm, crashed = table("c")
     assert done.returncode == 3 and raised["command"] in done.stdout
     assert [row["verdict"] for row in (crashed, raised, calm)] == ["error", "error", "pass"]
     assert "crashed" in crashed["reason"] and "ValueError" in raised["reason"]

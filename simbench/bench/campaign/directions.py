@@ -11,11 +11,13 @@ MEASURED = {"perception_ms", "controller_ms", "render_ms"}
 NEUTRAL = {
     *("dispensed_fraction", "final_clearance_um", "alarm_pct", "untracked_pct", "past_travel_pct"),
     *("active_s", "active_in_travel_s", "active_in_travel_pct"),
+    *("shadowed_pct", "discarded_pct", "density_mean_pct", "shadow_area_r"),
+    *("density_r_clear", "density_r_before", "density_r_after"),
 }
 _WORDS = {
-    LOWER: "clearance|dice|sensitivity|specificity|accuracy|answered|delivered|lead",
+    LOWER: "clearance|dice|sensitivity|specificity|accuracy|answered|delivered|lead|gap|kept",
     HIGHER: "error|penetration|time|drag|force|limited|contacts|standoff|false|chamfer|latency"
-    "|missed|turnaround|jitter|dropped",
+    "|missed|turnaround|jitter|dropped|punctures|shadow_at|shadowed|marked|change|repeatability",
 }
 
 

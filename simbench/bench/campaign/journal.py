@@ -78,6 +78,7 @@ class Journal:
                 )
         self.note("format", FORMAT)
         self.note("identity", identity)
+        self.note("resumed", len(self.numbers()))
 
     def fact(self, name: str, default: Any = None) -> Any:
         with self._explained():

@@ -40,6 +40,8 @@ def changes(old: Campaign, new: Campaign) -> tuple[list[str], list[str]]:
     world = [key for key in settings if key not in (*tested, "phantom", "rig")]
     notes = _listed("Under test", (settings[key] for key in tested))
     notes += _listed("Versions", _differing(old.versions, new.versions).values())
+    if new.verdict != "pass":
+        notes.append(f"The candidate's own verdict is {new.verdict}.")
     notes += [f"Baseline: {note}" for note in old.notes]
     notes += [f"Candidate: {note}" for note in new.notes]
     conditions = _listed("The settings differ", (settings[key] for key in world))

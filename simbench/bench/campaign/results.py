@@ -61,7 +61,8 @@ class Campaign(Counts):
     repeatable: bool
     budget_problems: list[str]
     notes: list[str]
-    wall_s: float
+    wall_s: float  # of every start of the command, together
+    resumed: int  # episodes that had ended before this start
     limits: list[dict[str, Any]]
     if_stopped: list[dict[str, Any]] | None
     points: list[PointResult]

@@ -108,7 +108,7 @@ def summarise(
     verdict = worst(point.verdict for point in points)
     reasons = [_at(point.label, " ".join(point.reasons)) for point in points if point.reasons]
     if stop or fields["episodes"] < design.size:
-        ended = f"{fields['episodes']} of {design.size} episodes have ended."
+        ended = f"{fields['episodes']} of {design.size} episodes had ended by this report."
         verdict, reasons = "error", [f"{stop or 'It is running, or was killed.'} {ended}", *reasons]
     elif not (qualified or allow_unqualified):
         verdict = worst([verdict, "inconclusive"])
@@ -128,6 +128,7 @@ def summarise(
         budget_problems=problems,
         notes=list(notes),
         wall_s=journal.fact("wall_s", 0.0),
+        resumed=journal.fact("resumed", 0),
         limits=[vars(limit) for limit in scenario.limits],
         if_stopped=[vars(limit) for limit in scenario.if_stopped] if scenario.if_stopped else None,
         points=points,

@@ -8,7 +8,7 @@ const inert = (value) =>
 const boxes = histograms.map(() => document.getElementById("histograms").appendChild(document.createElement("div")));
 histograms.forEach(({ name, edges, counts, bounds }, index) => {
   const x = edges.slice(1).map((edge, bin) => (edge + edges[bin]) / 2);
-  const bars = Object.entries(counts).map(([kind, y]) => ({
+  const bars = counts.map(([kind, y]) => ({
     type: "bar", name: kind, x, y, marker: { color: kind === "passed" ? "#17794a" : "#b3261e" },
   }));
   const shapes = bounds.map((at) => ({
