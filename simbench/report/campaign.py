@@ -20,7 +20,7 @@ from simbench.report.junit import Case, Suite, verdict_case, write_suites
 from simbench.report.terminal import headline, new_table, number, title
 
 FILES = (SUMMARY, TABLE, "junit.xml", "report.html")
-_MOST_PRINTED, _BINS = 10, 40
+_MOST_PRINTED, _BINS = 10, 41
 
 
 def percent(rate: float) -> str:
@@ -64,14 +64,14 @@ def _histograms(result: Campaign, design: Design, journal: Journal) -> list[dict
     found = []
     for name, values in zip(names, columns, strict=True):
         known = np.isfinite(values)
-        edges = np.histogram_bin_edges(values[known].round(9), _BINS)
-        counts = [
-            (kind, np.histogram(values[known & (passed == wanted)].round(9), edges)[0].tolist())
-            for kind, wanted in (("passed", 1), ("did not pass", 0))
-        ]
         limits = [limit for limit in result.limits if limit["metric"] == name]
         bounds = [
             v for each in limits for v in (each["at_least"], each["at_most"]) if v is not None
+        ]
+        edges = np.histogram_bin_edges(np.append(values[known], bounds).round(9), _BINS)
+        counts = [
+            (kind, np.histogram(values[known & (passed == wanted)].round(9), edges)[0].tolist())
+            for kind, wanted in (("passed", 1), ("did not pass", 0))
         ]
         found.append({"name": name, "edges": edges.tolist(), "counts": counts, "bounds": bounds})
     return found
