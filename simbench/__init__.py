@@ -40,6 +40,8 @@ _HOMES = {
     "tools.measure": ("measure",),
     "tools.benchmark": ("benchmark",),
     "tools.browse": ("list_available", "show"),
+    "tools.safe_speed": ("safe_speed",),
+    "tools.falsify": ("falsify",),
     "tools.new": ("new",),
     "tools.render": ("render_phantom",),
     "tools.replay": ("replay",),
@@ -115,12 +117,14 @@ if TYPE_CHECKING:
     from simbench.tools.clay import export_phantom
     from simbench.tools.dataset import dataset
     from simbench.tools.evaluate import evaluate
+    from simbench.tools.falsify import falsify
     from simbench.tools.measure import measure
     from simbench.tools.new import new
     from simbench.tools.records import read_briefing, read_samples
     from simbench.tools.render import render_phantom
     from simbench.tools.replay import replay
     from simbench.tools.run import run
+    from simbench.tools.safe_speed import safe_speed
     from simbench.tools.score import label, score
     from simbench.tools.segment import segment, segment_array
     from simbench.tools.serve import serve
