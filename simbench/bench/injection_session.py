@@ -12,22 +12,27 @@ from simbench.bench.record_writer import RecordWriter
 from simbench.bench.recorder import Recorder
 from simbench.bench.session import Session
 from simbench.bench.supervisor.needle import NeedleSupervisor
+from simbench.sim.faults.link import behind_link
 
 
 class InjectionSession(Session):
     def __init__(self, plan: Plan, clock: EventClock) -> None:
         assert isinstance(plan.task, Injection)
         self._rig, self._clock = plan.rig, clock
-        self.bench = bench = InjectionBench(plan.task, plan.phantom, plan.rig, plan.seed, clock)
-        self.briefing, self.imager = bench.briefing, bench.oct
+        self.bench = bench = InjectionBench(
+            plan.task, plan.phantom, plan.rig, plan.seed, clock, plan.faults
+        )
+        self.briefing, self.faults = bench.briefing, bench.faults
+        self.imager = behind_link(bench.oct, bench.faults)
         self.score = InjectionScore(plan.task, bench.world)
+
+    def skip_pixels(self) -> None:
+        self.bench.oct.is_watched = False
 
     def supervise(self, budget_ms: float | None, watch_vision: bool = True) -> NeedleSupervisor:
         rig, limits = self._rig, self._rig.supervisor
         limits = limits.model_copy(update={"speed_mm_s": limits.speed_mm_s or rig.robot.speed_mm_s})
-        vision_ns = limits.vision_ns(
-            rig.oct.line_count(rig.oct.pattern) * rig.oct.line_ns, budget_ms
-        )
+        vision_ns = limits.vision_ns(rig.oct.frame_ns(rig.oct.pattern), budget_ms)
         return NeedleSupervisor(
             self.bench.devices,
             limits,
@@ -38,6 +43,7 @@ class InjectionSession(Session):
         )
 
     def recorder(self, writer: RecordWriter) -> Recorder:
+        self.bench.oct.is_watched = True
         return Recorder(writer, self._clock, self.bench.world, self.bench.oct)
 
     def first_frame(self) -> OctScan:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.settings import Settings, between
-from simbench.api.tasks import LayerSegmentation, Task
+from simbench.api.tasks import Injection, Task, VesselAvoidance
 from simbench.bench.catalog import lay_over, locate, read_description, with_absolute_paths
 from simbench.bench.driver_files import with_drivers
 from simbench.bench.metrics import METRICS
@@ -17,9 +17,11 @@ from simbench.bench.plugins import KINDS, Plugin, load_plugin
 from simbench.bench.procedures import PROCEDURES
 from simbench.bench.scenario import Scenario, load_scenario
 from simbench.formats.toml import Tree, flatten, merge, nest, sample, split_groups
+from simbench.sim.faults.kinds import Fault
+from simbench.sim.faults.resolve import resolve_faults
 
 Model = TypeVar("Model", bound=Settings)
-_GROUPS = ("task", "phantom", "rig", "perception", "controller")
+_GROUPS = ("task", "phantom", "rig", "perception", "controller", "faults")
 
 
 class WhatIf(Settings):
@@ -48,8 +50,9 @@ class Plan:
     rig: Any
     perception: Plugin
     controller: Plugin
+    faults: dict[str, Fault]
     sources: dict[str, str]  # the names of the phantom and the rig
-    trees: dict[str, Tree]  # and their values, with the ranges still in them
+    trees: dict[str, Tree]  # their values, the task's and the faults', with the ranges still in
 
     def groups(self) -> dict[str, Settings]:
         """Every group of settings, by the prefix that `--set` gives it."""
@@ -59,6 +62,7 @@ class Plan:
             "controller.": self.controller.settings,
             "perception.": self.perception.settings,
             "rig.": self.rig,
+            **{f"faults.{name}.": fault for name, fault in self.faults.items()},
             "phantom.": self.phantom,
         }
 
@@ -76,23 +80,24 @@ class Plan:
 def make_plan(
     scenario: str | Path | Scenario,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     phantom: str | Path | None = None,
     rig: str | Path | None = None,
     perception: str | type | None = None,
     controller: str | type | None = None,
 ) -> Plan:
-    check_seed(seed)
     name, about, home = "scenario", "", Path()
     if not isinstance(scenario, Scenario):
         path = locate("scenario", scenario)
         name, home = path.stem.replace("_", "-"), path.parent
         scenario, about = load_scenario(path)
+    seed = scenario.seed if seed is None else seed
+    check_seed(seed)
     for limit in (*scenario.limits, *(scenario.if_stopped or ())):
         if limit.metric not in METRICS[type(scenario.task)]:
             raise unknown_name("metric", str(limit.metric), METRICS[type(scenario.task)])
-    closed_loop = not isinstance(scenario.task, LayerSegmentation)
+    closed_loop = isinstance(scenario.task, Injection | VesselAvoidance)
     procedure, kinds = PROCEDURES[type(scenario.task)], KINDS[type(scenario.task)]
     if not closed_loop and controller not in (None, "none"):
         raise InputError(f"{name} moves nothing, so it takes no controller.")
@@ -117,21 +122,24 @@ def make_plan(
         procedure.phantom, "phantom", *choose("phantom", phantom), groups["phantom"], seed
     )
     rig_values, rig_tree = describe(procedure.rig, "rig", *choose("rig", rig), groups["rig"], seed)
+    task_tree = merge(scenario.task.model_dump(), groups["task"])
+    faults, fault_tree = resolve_faults(
+        scenario.faults, groups["faults"], type(scenario.task), seed
+    )
     return Plan(
         name=name,
         about=about,
         scenario=scenario,
         seed=seed,
         run=RunSettings.checked({"duration_s": scenario.duration_s, **changes}),
-        task=sample(
-            type(scenario.task), merge(scenario.task.model_dump(), groups["task"]), seed, "task."
-        ),
+        task=sample(type(scenario.task), task_tree, seed, "task."),
         phantom=phantom_values,
         rig=rig_values,
         perception=plugin("perception", perception),
         controller=plugin("controller", controller if closed_loop else "none"),
+        faults=faults,
         sources={"phantom": str(choose("phantom", phantom)[0]), "rig": str(choose("rig", rig)[0])},
-        trees={"phantom": phantom_tree, "rig": rig_tree},
+        trees={"phantom": phantom_tree, "rig": rig_tree, "task": task_tree, "faults": fault_tree},
     )
 
 

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from simbench.api.algorithms import Briefing, VesselBriefing
+from simbench.api.tasks import VesselAvoidance
 from simbench.bench.closed_loop import run_closed_loop
-from simbench.bench.layers import run_layers
 from simbench.bench.metrics import METRICS
+from simbench.bench.offline import OFFLINE
 from simbench.bench.oracle import ReadsTruth
 from simbench.bench.plan import Plan
 from simbench.bench.record import RunHeader
@@ -23,8 +24,12 @@ def run_plan(
     record_path: Path | None = None,
     full: bool = False,
     trial_of: Callable[[Plan, OpenRecord], Trial] | None = None,
+    check_budget: bool = True,
 ) -> Result:
-    """A plug-in's failure gives a result too, with the verdict `error`."""
+    """A plug-in's failure gives a result too, with the verdict `error`.
+
+    A caller that turns `check_budget` off must check compute time itself, on a quiet machine.
+    """
     unqualified, settings = _unqualified(plan), plan.settings()
     writers: list[RecordWriter] = []
 
@@ -41,7 +46,8 @@ def run_plan(
     trial.error = trial.error or next((each.failure for each in writers if each.failure), None)
     metrics = {name: _number(trial.metrics.get(name)) for name in METRICS[type(plan.task)]}
     stages = trial.stages
-    overruns = [] if unqualified else [text for stage in stages if (text := stage.overrun())]
+    checked = stages if check_budget and not unqualified else []
+    overruns = [text for stage in checked if (text := stage.overrun())]
     unrepeatable = [
         f"The {stage.plugin.kind} declares no latency_budget_ms, so it was charged its measured "
         "time and this run will not repeat exactly."
@@ -82,7 +88,7 @@ def run_plan(
 def _simulate(plan: Plan, open_record: OpenRecord) -> Trial:
     if type(plan.task) in SESSIONS:
         return run_closed_loop(SESSIONS[type(plan.task)], plan, open_record)
-    return run_layers(plan, open_record)
+    return OFFLINE[type(plan.task)](plan, open_record)
 
 
 def _unqualified(plan: Plan) -> list[str]:
@@ -91,6 +97,11 @@ def _unqualified(plan: Plan) -> list[str]:
         for name, value in plan.run.latency
         if value is not None
     ]
+    if isinstance(plan.task, VesselAvoidance) and plan.run.duration_s < plan.scenario.duration_s:
+        notes.append(
+            f"The trial was cut to {plan.run.duration_s:g} s of the scenario's "
+            f"{plan.scenario.duration_s:g} s."
+        )
     if issubclass(plan.perception.factory, ReadsTruth):
         notes.append("The oracle pipeline reads the truth.")
     return notes

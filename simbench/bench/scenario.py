@@ -11,6 +11,7 @@ from simbench.api.errors import InputError
 from simbench.api.tasks import Task, VesselAvoidance
 from simbench.bench.catalog import locate
 from simbench.bench.plugins import import_file
+from simbench.sim.faults.kinds import KINDS, Fault
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,13 @@ class Scenario:
     task: Task
     limits: Sequence[Limit]
     if_stopped: Sequence[Limit] | None = None
+    faults: Sequence[Fault] = ()
     phantom: str | Path = ""  # by default, the task's usual phantom and rig
     rig: str | Path = ""
     perception: str | type[Algorithm[Any]] = "fast"
     controller: str | type[Algorithm[Any]] = "predictive"
     duration_s: float = 30.0
+    seed: int = 0  # unless the run names one
     settings: Mapping[str, Any] = field(default_factory=dict)  # as `--set` takes them
 
     def __post_init__(self) -> None:
@@ -65,12 +68,15 @@ class Scenario:
         for name, default in zip(("phantom", "rig"), usual, strict=True):
             if getattr(self, name) == "":
                 object.__setattr__(self, name, default)
-        kinds = {"phantom": str | Path, "rig": str | Path, "settings": Mapping}
+        kinds = {"phantom": str | Path, "rig": str | Path, "settings": Mapping, "seed": int}
         for name, kind in (kinds | {"perception": str | type, "controller": str | type}).items():
             if not isinstance(getattr(self, name), kind):
                 raise InputError(
                     f"{name} cannot be {getattr(self, name)!r}; see docs/scenarios.md."
                 )
+        listed = isinstance(self.faults, Sequence)
+        if not (listed and all(type(each) in KINDS.values() for each in self.faults)):
+            raise InputError("faults must be a list of simbench.faults.")
         for name, limits in (("limits", self.limits), ("if_stopped", self.if_stopped)):
             listed = isinstance(limits, Sequence) and all(isinstance(x, Limit) for x in limits)
             if not (listed and limits) and (name == "limits" or limits is not None):
