@@ -42,6 +42,8 @@ _HOMES = {
     "tools.browse": ("list_available", "show"),
     "tools.safe_speed": ("safe_speed",),
     "tools.falsify": ("falsify",),
+    "tools.campaign": ("campaign",),
+    "tools.compare": ("compare",),
     "tools.new": ("new",),
     "tools.render": ("render_phantom",),
     "tools.replay": ("replay",),
@@ -113,8 +115,10 @@ if TYPE_CHECKING:
         check_calibration,
         convert_calibration,
     )
+    from simbench.tools.campaign import campaign
     from simbench.tools.check_rig import DriverFault, check_driver, check_rig
     from simbench.tools.clay import export_phantom
+    from simbench.tools.compare import compare
     from simbench.tools.dataset import dataset
     from simbench.tools.evaluate import evaluate
     from simbench.tools.falsify import falsify

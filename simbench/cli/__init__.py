@@ -12,7 +12,9 @@ from simbench.cli import (
     bench,
     browse,
     calibrate,
+    campaign,
     check_rig,
+    compare,
     dataset,
     evaluate,
     export,
@@ -40,6 +42,8 @@ app = typer.Typer(
 )
 _COMMANDS: dict[str, Callable[..., None]] = {
     "run": run.run,
+    "campaign": campaign.campaign,
+    "compare": compare.compare,
     "serve": serve.serve,
     "safe-speed": safe_speed.safe_speed,
     "falsify": falsify.falsify,
