@@ -1,5 +1,6 @@
 """Truth in the form of an estimate: for scoring perception, and as a baseline."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from simbench.api.algorithms import Pipeline, VesselPipeline
 from simbench.api.messages import Estimate, needle_state
+from simbench.api.oct import OctScan
+from simbench.api.settings import between
 from simbench.world.injection import InjectionWorld
 from simbench.world.retina import RPE_TOP
 from simbench.world.surfaces import signed_distance_mm
@@ -40,6 +43,18 @@ class ReadsTruth:
 
 class Oracle(ReadsTruth, Pipeline):
     """Reads the truth at the middle of each scan. Its runs are never qualified."""
+
+    class Settings(Pipeline.Settings):
+        bias_um: float = between(-200, 200, 0.0, "added to both distances; above 0 is optimistic")
+
+    def perceive(self, frame: OctScan) -> Estimate:
+        truth, bias_mm = super().perceive(frame), self.settings.bias_um / 1000
+        if not bias_mm:
+            return truth
+        to_ilm, to_rpe = truth.tip_to_ilm_mm + bias_mm, truth.tip_to_rpe_mm + bias_mm
+        return dataclasses.replace(
+            truth, state=needle_state(to_ilm, to_rpe), tip_to_ilm_mm=to_ilm, tip_to_rpe_mm=to_rpe
+        )
 
 
 class VesselOracle(ReadsTruth, VesselPipeline):

@@ -1,6 +1,7 @@
 """Controllers to compare against."""
 
 import math
+from typing import Literal
 
 from simbench.api.algorithms import Controller
 from simbench.api.messages import Estimate, Observation
@@ -22,11 +23,14 @@ class ConstantSpeed(InjectionSequence):
     """Advances until an estimate reaches the target, then holds still and injects."""
 
     class Settings(InjectionSequence.Settings):
-        speed_mm_s: float = between(0.001, 20, 0.1, "along the needle")
+        speed_mm_s: float = between(0.001, 20, 0.1, "along what `speed_along` names")
+        speed_along: Literal["needle", "beam"] = "needle"
 
     def drive(self, now_ns: int, estimate: Estimate, to_rpe_mm: float) -> tuple[Array, bool]:
         arrived = self.phase == "inject" or to_rpe_mm <= self.target_mm
         speed = 0.0 if arrived else self.settings.speed_mm_s
+        if self.settings.speed_along == "beam":
+            speed /= self.tracker.direction[2]
         return speed * self.tracker.direction + self.aim(estimate), arrived
 
 

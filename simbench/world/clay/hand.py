@@ -30,6 +30,9 @@ class Hand(Settings):
     push_mm: float = between(0, 5, 1.0, "held back by this much at most, the surgeon yields")
     through_mm: float = between(0, 2, 0.1, "how far below the clay's surface the surgeon aims")
     speed_mm_s: float = between(0.1, 20, 2.5, "toward the vessel, at most")
+    approach_mm_s: float = between(
+        0, 20, 0.0, "kept up until the tool is seen held back; 0 to slow down near the vessel"
+    )
     slide_mm_s: float = between(0, 10, 1.2, "along it, at most")
     reaction_ms: float = between(50, 1000, 200.0)
     drift_um: float = between(0, 1000, 110.0, "3-D RMS")

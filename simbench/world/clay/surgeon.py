@@ -11,6 +11,7 @@ from simbench.api.vessels import Platform
 from simbench.geometry.transforms import Transform
 from simbench.geometry.vectors import Array
 from simbench.world.clay import hand as hands
+from simbench.world.clay.approach import SteadyApproach
 from simbench.world.clay.body import ClayBody
 from simbench.world.clay.hand import BLOCK_STEPS, Hand
 from simbench.world.clay.handheld import DRAWN, HANDHELD, PORT_SIZE, advance
@@ -69,6 +70,8 @@ class SurgeonWorld(ClayWorld):
         self._blocks = self._draw(micron, path, rng)
         self._block, self._block_end = next(self._blocks), BLOCK_STEPS
         self._handheld["depth_mm"] = self._block["intention"][0, 6]
+        speed_mm_s, aim_mm = micron.hand.approach_mm_s, zone.safety_mm + micron.hand.through_mm
+        self._approach = SteadyApproach(speed_mm_s, aim_mm) if speed_mm_s else None
 
     def draw_ahead(self, duration_ns: int) -> None:
         """Drawing two seconds of the hand takes many periods, so real time does it all first."""
@@ -87,7 +90,12 @@ class SurgeonWorld(ClayWorld):
     def _move(self, tick: int) -> None:
         if tick >= self._block_end:
             self._block, self._block_end = next(self._blocks), self._block_end + BLOCK_STEPS
-        advance(self._handheld, self._block, self.past, self.port, tick)
+        if self._approach is None:
+            return advance(self._handheld, self._block, self.past, self.port, tick)
+        own = self._handheld[0]
+        for step in range(own["tick"] + 1, tick + 1):
+            self._approach.steer(own, self._block[step % BLOCK_STEPS], self.past)
+            advance(self._handheld, self._block, self.past, self.port, step)
 
     def _draw(
         self, micron: Micron, path: Array | None, rng: np.random.Generator

@@ -1,0 +1,35 @@
+"""Running episodes so that a search's answer does not depend on the number of workers."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from simbench.bench.campaign.pool import Episode, EpisodePool, Job
+
+
+def varied(job: Job, seed: int, changes: Mapping[str, Any]) -> Job:
+    return dataclasses.replace(job, seed=seed, settings={**(job.settings or {}), **changes})
+
+
+def run_until(
+    pool: EpisodePool,
+    jobs: Iterable[Job],
+    is_last: Callable[[Episode], bool],
+    on_episode: Callable[[], None] = lambda: None,
+) -> list[Episode]:
+    """The episodes that one worker would run: in order, up to the first for which `is_last`."""
+    ended: dict[int, Episode] = {}
+    last: int | None = None
+    for episode in pool.run(itertools.takewhile(lambda job: last is None, jobs)):
+        ended[episode.number] = episode
+        on_episode()
+        if is_last(episode) and (last is None or episode.number < last):
+            last = episode.number
+        if last is not None and all(number in ended for number in range(last)):
+            break
+    return [ended[number] for number in range(len(ended) if last is None else last + 1)]
+
+
+def why(episode: Episode) -> str:
+    return " ".join(episode.result.reasons) if episode.result else str(episode.error)

@@ -1,0 +1,128 @@
+"""Finds a candidate speed on a few seeds, and confirms it on seeds that played no part in that."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal
+
+from simbench.bench.campaign.pool import Episode, EpisodePool
+from simbench.bench.campaign.statistics import episodes_needed
+from simbench.bench.search.approach import Approach
+from simbench.bench.search.episodes import run_until
+
+ATTEMPTS = 6
+
+
+@dataclasses.dataclass(frozen=True)
+class Level:
+    """The episodes at one speed. They end with the first that is not safe."""
+
+    stage: Literal["search", "confirm"]
+    speed_mm_s: float
+    episodes: int
+    finding: str  # of the last episode: safe, violation or unachieved
+    why: str
+    seed: int  # of the last episode
+    settings: dict[str, Any]  # that repeat it
+
+
+class SpeedSearch:
+    """`changes` are settings laid over the approach's own. `seeds` never gives a seed twice."""
+
+    def __init__(
+        self,
+        pool: EpisodePool,
+        approach: Approach,
+        seeds: Iterator[int],
+        changes: dict[str, Any],
+        progress: Callable[[str, int, int], None],
+    ) -> None:
+        self._pool, self._approach, self._changes = pool, approach, changes
+        self._seeds, self._progress = seeds, progress
+        self.levels: list[Level] = []
+        self.safe_episodes: list[Episode] = []  # of the last level that was safe throughout
+        self.ran: list[Episode] = []  # of the last level
+        self.simulated_s = 0.0
+
+    @property
+    def episodes(self) -> int:
+        return sum(level.episodes for level in self.levels)
+
+    def candidate(self, start: float, seeds: list[int], tolerance: float) -> float | None:
+        """The top of the safe speeds on `seeds`, to within `tolerance`."""
+        slowest, fastest = self._approach.slowest, self._approach.fastest
+        found: dict[float, str] = {}
+
+        def finding(speed: float) -> str:
+            if speed not in found:
+                level = self._run("search", speed, seeds)
+                if (finding := level.finding) != "safe":  # it will likely be the first again
+                    seeds.insert(0, seeds.pop(seeds.index(level.seed)))
+                found[speed] = finding
+            return found[speed]
+
+        start = _rounded(min(max(start, slowest), fastest))
+        # Slower is not always safer: a needle that lingers near the RPE meets the next heartbeat.
+        slower = itertools.takewhile(
+            lambda speed: finding(speed) != "unachieved", _ladder(start, slowest)
+        )
+        tries = itertools.chain(slower, _ladder(start, fastest))
+        low = next((speed for speed in tries if finding(speed) == "safe"), None)
+        if low is None:
+            return None
+        high = None
+        for speed in _ladder(low, fastest):
+            if finding(speed) != "safe":
+                high = speed
+                break
+            low = speed
+        while high is not None and high > low * (1 + tolerance):
+            middle = _rounded(math.sqrt(low * high))
+            low, high = (middle, high) if finding(middle) == "safe" else (low, middle)
+        return low
+
+    def confirm(self, speed: float, risk: float, confidence: float, step: float) -> float | None:
+        """A speed whose episodes are unsafe at a rate under `risk`, with this `confidence`.
+
+        Attempt k may be wrong with a chance of (1 - confidence) / 2^k, so that all together stay
+        under 1 - confidence. Each has fresh seeds, and is slower than the last by a growing step.
+        """
+        for attempt in range(1, ATTEMPTS + 1):
+            needed = episodes_needed(risk, 1 - (1 - confidence) / 2**attempt)
+            level = self._run("confirm", speed, list(itertools.islice(self._seeds, needed)))
+            if level.finding == "safe":
+                return speed
+            if speed <= self._approach.slowest:
+                break
+            speed = max(_rounded(speed / (1 + step) ** 2 ** (attempt - 1)), self._approach.slowest)
+        return None
+
+    def _run(self, stage: Literal["search", "confirm"], speed: float, seeds: Sequence[int]) -> Level:
+        approach, done = self._approach, itertools.count(1)
+        self.ran = episodes = run_until(
+            self._pool,
+            (approach.job_at(speed, seed, self._changes) for seed in seeds),
+            lambda episode: approach.judge(episode).kind != "safe",
+            lambda: self._progress(f"{stage} at {speed:g} mm/s", next(done), len(seeds)),
+        )
+        finding, job = approach.judge(episodes[-1]), episodes[-1].job
+        seed, settings = seeds[len(episodes) - 1], dict(job.settings or {})
+        self.levels.append(Level(stage, speed, len(episodes), *finding, seed, settings))
+        self.simulated_s += sum(each.result.simulated_s for each in episodes if each.result)
+        if finding.kind == "safe":
+            self.safe_episodes = episodes
+        return self.levels[-1]
+
+
+def _ladder(start: float, end: float) -> Iterator[float]:
+    """From `start` to `end` by factors of two."""
+    speed = start
+    yield speed
+    while speed != end:
+        speed = min(_rounded(2 * speed), end) if end > start else max(_rounded(speed / 2), end)
+        yield speed
+
+
+def _rounded(speed: float) -> float:
+    return float(f"{speed:.4g}")
