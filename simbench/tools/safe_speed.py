@@ -99,7 +99,9 @@ def safe_speed(
         confidence=confidence,
         limits=approach.limits,
         confirmed_on=len(results) if speed else 0,
-        time_to_target_s=None if approach.is_hand or not speed else mean(results, "time_to_target_s"),
+        time_to_target_s=None
+        if approach.is_hand or not speed
+        else mean(results, "time_to_target_s"),
         reasons=reasons,
         notes=unqualified + _notes(approach, speed, results),
         episodes=search.episodes + sum(cell.episodes for cell in cells),
@@ -136,7 +138,9 @@ def _overruns(episode: Episode, timeout_s: float | None) -> list[str]:
 def _notes(approach: Approach, speed: float | None, results: list[Result]) -> list[str]:
     notes = ["Each episode is one approach of the hand."] if approach.is_one_approach else []
     if not all(each.repeatable for each in results):
-        notes.append("A plug-in declares no latency budget, so this search will not repeat exactly.")
+        notes.append(
+            "A plug-in declares no latency budget, so this search will not repeat exactly."
+        )
     if speed is None:
         return notes
     if speed >= approach.fastest:

@@ -10,7 +10,7 @@ from simbench.api.settings import limits_of
 from simbench.api.tasks import Injection, VesselAvoidance
 from simbench.bench.campaign.pool import Episode, Job
 from simbench.bench.plan import Plan
-from simbench.bench.search.episodes import varied, why
+from simbench.bench.search.episodes import why
 
 _SETTINGS = {Injection: "controller.speed_mm_s", VesselAvoidance: "rig.micron.hand.approach_mm_s"}
 _SAFETY_METRIC = re.compile("penetration|clearance|contacts|force|drag")
@@ -50,12 +50,12 @@ class Approach:
             or "duration_s" in (job.settings or {})
         )
 
-    def job_at(self, speed_mm_s: float, seed: int, changes: dict[str, Any]) -> Job:
-        changes = {**changes, self.setting: speed_mm_s}
+    def settings_at(self, speed_mm_s: float) -> dict[str, Any]:
+        changes = {self.setting: speed_mm_s}
         if self.is_one_approach:
             way_mm = _HOVER_MM + self.plan.rig.micron.hand.push_mm
             changes["duration_s"] = round(_HOVER_S + way_mm / speed_mm_s + _PRESS_S, 2)
-        return varied(self.job, seed, changes)
+        return changes
 
     def judge(self, episode: Episode) -> Finding:
         result = episode.result

@@ -3,9 +3,14 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from simbench.bench.campaign.pool import Episode, EpisodePool, Job
+
+
+class Attempt(NamedTuple):
+    point: dict[str, float]
+    episode: Episode
 
 
 def varied(job: Job, seed: int, changes: Mapping[str, Any]) -> Job:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from simbench.bench.campaign.pool import Episode, EpisodePool
 from simbench.bench.campaign.statistics import episodes_needed
 from simbench.bench.search.approach import Approach
-from simbench.bench.search.episodes import run_until
+from simbench.bench.search.episodes import run_until, varied
 
 ATTEMPTS = 6
 
@@ -24,7 +24,7 @@ class Level:
     finding: str  # of the last episode: safe, violation or unachieved
     why: str
     seed: int  # of the last episode
-    settings: dict[str, Any]  # that repeat it
+    settings: dict[str, Any]  # that the search changed; with the seed, they repeat it
 
 
 class SpeedSearch:
@@ -98,16 +98,18 @@ class SpeedSearch:
             speed = max(_rounded(speed / (1 + step) ** 2 ** (attempt - 1)), self._approach.slowest)
         return None
 
-    def _run(self, stage: Literal["search", "confirm"], speed: float, seeds: Sequence[int]) -> Level:
+    def _run(
+        self, stage: Literal["search", "confirm"], speed: float, seeds: Sequence[int]
+    ) -> Level:
         approach, done = self._approach, itertools.count(1)
+        settings = self._changes | approach.settings_at(speed)
         self.ran = episodes = run_until(
             self._pool,
-            (approach.job_at(speed, seed, self._changes) for seed in seeds),
+            (varied(approach.job, seed, settings) for seed in seeds),
             lambda episode: approach.judge(episode).kind != "safe",
             lambda: self._progress(f"{stage} at {speed:g} mm/s", next(done), len(seeds)),
         )
-        finding, job = approach.judge(episodes[-1]), episodes[-1].job
-        seed, settings = seeds[len(episodes) - 1], dict(job.settings or {})
+        finding, seed = approach.judge(episodes[-1]), seeds[len(episodes) - 1]
         self.levels.append(Level(stage, speed, len(episodes), *finding, seed, settings))
         self.simulated_s += sum(each.result.simulated_s for each in episodes if each.result)
         if finding.kind == "safe":
