@@ -34,7 +34,9 @@ def falsify(
     workers: options.Workers = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
     timeout_s: options.Timeout = None,
-    require_qualified: options.RequireQualified = False,
+    require_qualified: Annotated[
+        bool, Option("--require-qualified", help="Exit with 4 on a what-if or oracle pass.")
+    ] = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Search a scenario's ranges for a failure, and write it as a scenario."""

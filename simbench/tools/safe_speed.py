@@ -19,7 +19,7 @@ from simbench.bench.search.approach import Approach
 from simbench.bench.search.bound import charged_ms, mean, tightest_bound
 from simbench.bench.search.speed import SpeedSearch
 from simbench.bench.search.speed_map import Grid, map_speeds
-from simbench.bench.search.speed_result import SafeSpeed
+from simbench.bench.search.speed_result import Cell, SafeSpeed
 from simbench.report.safe_speed_page import write_safe_speed
 from simbench.tools.folders import claim_folder
 
@@ -79,7 +79,7 @@ def safe_speed(
         speed = search.candidate(approach.start, few, tolerance)
         speed = speed and search.confirm(speed, risk, confidence, tolerance)
         results = [each.result for each in search.safe_episodes or search.ran if each.result]
-        cells, map_s = [], 0.0
+        cells, map_s = list[Cell](), 0.0
         if with_map and results:
             claim = (risk, confidence) if confirm_map else None
             latency_ms = charged_ms(plan, "perception", results)

@@ -25,15 +25,15 @@ def run_until(
 ) -> list[Episode]:
     """The episodes that one worker would run: in order, up to the first for which `is_last`."""
     ended: dict[int, Episode] = {}
-    last: int | None = None
-    for episode in pool.run(itertools.takewhile(lambda job: last is None, jobs)):
+    stops: list[int] = []
+    for episode in pool.run(itertools.takewhile(lambda job: not stops, jobs)):
         ended[episode.number] = episode
         on_episode()
-        if is_last(episode) and (last is None or episode.number < last):
-            last = episode.number
-        if last is not None and all(number in ended for number in range(last)):
+        if is_last(episode):
+            stops.append(episode.number)
+        if stops and all(number in ended for number in range(min(stops))):
             break
-    return [ended[number] for number in range(len(ended) if last is None else last + 1)]
+    return [ended[number] for number in range(min(stops) + 1 if stops else len(ended))]
 
 
 def why(episode: Episode) -> str:

@@ -44,7 +44,7 @@ def find_ranges(
         if not fnmatch.filter([*declared, *given], pattern):
             raise unknown_name("range", pattern, [*declared, *given])
     ranges = {
-        name: _range(*ends, sum(ends) / 2)
+        name: _range(ends[0], ends[1], sum(ends) / 2)
         for name, ends in declared.items()
         if ends[0] < ends[1] and any(fnmatch.fnmatch(name, each) for each in only or "*")
     }

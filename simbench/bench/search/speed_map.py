@@ -73,7 +73,7 @@ def map_speeds(
     claim: tuple[float, float] | None,
     progress: Callable[[str, int, int], None],
 ) -> tuple[list[Cell], float]:
-    """The cells, and the time simulated. With a `claim` of risk and confidence, each is confirmed."""
+    """The cells, and the time simulated. A `claim` of risk and confidence confirms each."""
     approach, cells, simulated_s = grid.approach, list[Cell](), 0.0
     points = list(itertools.product(grid.rates_hz, grid.latencies_ms(own_latency_ms)))
     for rate_hz, latency_ms in points:
