@@ -11,7 +11,6 @@ from typing import Any
 from simbench.api.errors import InputError
 from simbench.api.settings import Settings, between
 from simbench.bench.campaign.pool import Episode, EpisodePool, Job
-from simbench.bench.plan import check_seed
 from simbench.bench.result import Result, versions
 from simbench.bench.runner import _unqualified
 from simbench.bench.scenario import Scenario
@@ -28,7 +27,7 @@ _SEARCH_SEEDS = 10
 
 
 class _Claim(Settings):
-    risk: float = between(0.0001, 0.5)
+    risk: float = between(0.001, 0.5)
     confidence: float = between(0.5, 0.9999)
     tolerance: float = between(0.005, 1)
 
@@ -65,7 +64,6 @@ def safe_speed(
     if out is not None and overwrite and Path(out).is_dir():
         claim_folder(out, overwrite, FILES)  # so that a refused search leaves no earlier answer
     _Claim.checked({"risk": risk, "confidence": confidence, "tolerance": tolerance})
-    check_seed(seed + 10**7 * (seed > 0))
     job = Job(scenario, seed, settings, phantom, rig, perception, controller)
     approach, start = Approach(job, speed_setting, limits), time.perf_counter()
     if not with_map and (frame_rates_hz or latencies_ms or confirm_map):
@@ -78,7 +76,7 @@ def safe_speed(
         few = list(itertools.islice(seeds, _SEARCH_SEEDS))
         speed = search.candidate(approach.start, few, tolerance)
         speed = speed and search.confirm(speed, risk, confidence, tolerance)
-        results = [each.result for each in search.safe_episodes or search.ran if each.result]
+        results = search.results
         cells, map_s = list[Cell](), 0.0
         if with_map and results:
             claim = (risk, confidence) if confirm_map else None
@@ -121,10 +119,12 @@ def _conclude(
     search: SpeedSearch, speed: float | None, is_timed: bool, timeout_s: float | None
 ) -> tuple[Any, list[str]]:
     if speed is None:
-        last = search.levels[-1]
-        verdict = "error" if search.ran[-1].verdict == "error" else "fail"
-        return verdict, [f"At {last.speed_mm_s:g} mm/s, seed {last.seed}: {last.why}"]
-    reasons = _overruns(search.safe_episodes[0], timeout_s) if is_timed else []
+        level, speeds = search.decisive, [each.speed_mm_s for each in search.levels]
+        return "error" if search.evidence[-1].verdict == "error" else "fail", [
+            f"None was confirmed from {min(speeds):g} to {max(speeds):g} mm/s.",
+            f"At {level.speed_mm_s:g} mm/s, seed {level.seed}: {level.why}",
+        ]
+    reasons = _overruns(search.evidence[0], timeout_s) if is_timed else []
     return ("inconclusive" if reasons else "pass"), reasons
 
 

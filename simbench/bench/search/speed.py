@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from simbench.bench.campaign.pool import Episode, EpisodePool
 from simbench.bench.campaign.statistics import episodes_needed
+from simbench.bench.result import Result
 from simbench.bench.search.approach import Approach
 from simbench.bench.search.episodes import run_until, varied
 
-ATTEMPTS = 6
+_STEPS_DOWN = (1, 1, 1, 2, 4, 8, 0)  # after each attempt to confirm
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,13 +42,18 @@ class SpeedSearch:
         self._pool, self._approach, self._changes = pool, approach, changes
         self._seeds, self._progress = seeds, progress
         self.levels: list[Level] = []
-        self.safe_episodes: list[Episode] = []  # of the last level that was safe throughout
-        self.ran: list[Episode] = []  # of the last level
+        # The level that the answer rests on: the last that was safe or confirming, else the first.
+        self.decisive: Level
+        self.evidence: list[Episode] = []
         self.simulated_s = 0.0
 
     @property
     def episodes(self) -> int:
         return sum(level.episodes for level in self.levels)
+
+    @property
+    def results(self) -> list[Result]:
+        return [each.result for each in self.evidence if each.result]
 
     def candidate(self, start: float, seeds: list[int], tolerance: float) -> float | None:
         """The top of the safe speeds on `seeds`, to within `tolerance`."""
@@ -86,16 +92,16 @@ class SpeedSearch:
         """A speed whose episodes are unsafe at a rate under `risk`, with this `confidence`.
 
         Attempt k may be wrong with a chance of (1 - confidence) / 2^k, so that all together stay
-        under 1 - confidence. Each has fresh seeds, and is slower than the last by a growing step.
+        under 1 - confidence. Each has fresh seeds, and is slower than the last.
         """
-        for attempt in range(1, ATTEMPTS + 1):
+        for attempt, steps in enumerate(_STEPS_DOWN, 1):
             needed = episodes_needed(risk, 1 - (1 - confidence) / 2**attempt)
             level = self._run("confirm", speed, list(itertools.islice(self._seeds, needed)))
             if level.finding == "safe":
                 return speed
             if speed <= self._approach.slowest:
                 break
-            speed = max(_rounded(speed / (1 + step) ** 2 ** (attempt - 1)), self._approach.slowest)
+            speed = max(_rounded(speed / (1 + step) ** steps), self._approach.slowest)
         return None
 
     def _run(
@@ -103,7 +109,7 @@ class SpeedSearch:
     ) -> Level:
         approach, done = self._approach, itertools.count(1)
         settings = self._changes | approach.settings_at(speed)
-        self.ran = episodes = run_until(
+        episodes = run_until(
             self._pool,
             (varied(approach.job, seed, settings) for seed in seeds),
             lambda episode: approach.judge(episode).kind != "safe",
@@ -112,8 +118,8 @@ class SpeedSearch:
         finding, seed = approach.judge(episodes[-1]), seeds[len(episodes) - 1]
         self.levels.append(Level(stage, speed, len(episodes), *finding, seed, settings))
         self.simulated_s += sum(each.result.simulated_s for each in episodes if each.result)
-        if finding.kind == "safe":
-            self.safe_episodes = episodes
+        if finding.kind == "safe" or stage == "confirm" or not self.evidence:
+            self.decisive, self.evidence = self.levels[-1], episodes
         return self.levels[-1]
 
 

@@ -87,8 +87,7 @@ def map_speeds(
         speed = search.candidate(own_speed or approach.start, search_seeds[:_SEEDS], _TOLERANCE)
         if speed and claim:
             speed = search.confirm(speed, *claim, _TOLERANCE / 2)
-        results = [each.result for each in search.safe_episodes or search.ran if each.result]
-        bound = tightest_bound(grid.plan(rate_hz, latency_ms), results)
+        bound = tightest_bound(grid.plan(rate_hz, latency_ms), search.results)
         analytic = bound.speed_mm_s if bound else None
         confirmed = bool(speed and claim)
         cells.append(Cell(rate_hz, latency_ms, speed, confirmed, analytic, search.episodes))
