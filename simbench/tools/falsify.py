@@ -1,11 +1,6 @@
 """`simbench falsify`"""
 
 import itertools
-import json
-import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,10 +13,10 @@ from simbench.bench.plan import check_seed
 from simbench.bench.result import versions
 from simbench.bench.scenario import Scenario
 from simbench.bench.search.episodes import Attempt, why
+from simbench.bench.search.failure_file import run_elsewhere, write_failure
 from simbench.bench.search.falsified import Case, Falsified
 from simbench.bench.search.margins import Judge
-from simbench.bench.search.ranges import Range, find_ranges
-from simbench.bench.search.scenario_file import scenario_text
+from simbench.bench.search.ranges import find_ranges
 from simbench.bench.search.shrink import shrink_failure
 from simbench.report.files import write_json
 from simbench.tools.folders import claim_folder
@@ -32,7 +27,7 @@ FILES = ("falsify.json", "failure.py", "failure/*")
 class _Effort(Settings):
     episodes: int = between(1, 10_000)
     shrink_episodes: int = between(0, 10_000)
-    batch: int = between(1, 1024)
+    batch: int = between(1, 128)
 
 
 def falsify(
@@ -113,9 +108,9 @@ def falsify(
     changed, problem = [], None
     if shrunk:
         changed = [name for name, span in spans.items() if shrunk.point[name] != span.nominal]
-        _write(file, shrunk.episode, plan.name, {name: spans[name] for name in changed})
+        write_failure(file, shrunk.episode, plan.name, {name: spans[name] for name in changed})
         progress("running failure.py", 0, 1)
-        problem = _run_elsewhere(file, shrunk.episode, timeout_s or 300 + 20 * plan.run.duration_s)
+        problem = run_elsewhere(file, shrunk.episode, timeout_s or 300 + 20 * plan.run.duration_s)
         if len(shrinking) == shrink_episodes:
             notes.append("Shrinking used all its episodes, so a simpler failure may exist.")
     ran = [*(each.episode for each in attempts), *shrinking]
@@ -153,44 +148,3 @@ def _closest(cases: list[Case]) -> dict[str, Case]:
             if name not in closest or margin < closest[name].margins[name]:
                 closest[name] = case
     return closest
-
-
-def _write(file: Path, episode: Episode, scenario: str, changed: dict[str, Range]) -> None:
-    remarks = {
-        name: f"nominal {span.nominal:g}, in {span.low:g} to {span.high:g}"
-        for name, span in changed.items()
-    }
-    about = f"A failure of {scenario}. {why(episode)}"
-    file.write_text(scenario_text(episode.job, about, remarks), encoding="utf-8", errors="replace")
-
-
-def _run_elsewhere(file: Path, expected: Episode, timeout_s: float) -> str | None:
-    """Run it as a user would, in a new process and another folder. Returns what went amiss."""
-    folder = file.resolve().with_suffix("")
-    command = [sys.executable, "-m", "simbench", "run", file.resolve(), "--out", folder]
-    path = [str(Path(__file__).parents[2]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
-    hung = str(expected.error).startswith("It hung")
-    try:
-        with tempfile.TemporaryDirectory() as empty:
-            ran = subprocess.run(
-                list(map(str, command)),
-                cwd=empty,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=timeout_s if hung else timeout_s + 300,  # rendering may have to compile
-            )
-    except subprocess.TimeoutExpired:
-        return None if hung else f"Not verified: {file} did not end in time."
-    verdict = folder / "result.json"
-    if verdict.exists():
-        again = json.loads(verdict.read_text(encoding="utf-8"))
-        if again["verdict"] == expected.verdict:
-            return None
-        got = " ".join([f"the verdict {again['verdict']}.", *again["notes"]])
-    elif expected.result is None and ran.returncode not in (0, 2):
-        return None  # it crashed again
-    else:
-        got = f"exit status {ran.returncode}. {ran.stderr.decode(errors='replace')[-300:]}"
-    return f"Not verified: run from another folder, {file} gave {got}".strip()

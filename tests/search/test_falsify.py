@@ -2,6 +2,7 @@ import json
 import math
 import random
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -14,6 +15,7 @@ from simbench.bench.search.margins import Judge
 from simbench.bench.search.ranges import Range, find_ranges
 from simbench.bench.search.scenario_file import scenario_text
 from simbench.bench.search.shrink import shrink_failure
+from simbench.tools import falsify as tool
 
 PAPER = "distance-paper-safe-speed"
 MINE = """
@@ -136,20 +138,16 @@ def test_the_command_writes_a_failure_that_fails_elsewhere(cli, quick, tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("found", "verdict", "verified"),
-    [({}, "pass", False), ("rig.oct: refused.", "inconclusive", False)],
+    ("found", "verdict"),
+    [({}, "pass"), ("rig.oct: refused.", "inconclusive")],
 )
 def test_a_search_that_judged_nothing_is_no_pass(
-    formula_pool, monkeypatch, tmp_path, found, verdict, verified
+    formula_pool, monkeypatch, tmp_path, found, verdict
 ):
-    from contextlib import nullcontext
-
-    from simbench.tools import falsify as tool
-
     monkeypatch.setattr(tool, "EpisodePool", lambda *_: nullcontext(formula_pool(lambda *_: found)))
     (tmp_path / "failure.py").write_text("from an earlier search")
     result = tool.falsify(PAPER, out=tmp_path, overwrite=True, episodes=14, only=["*.rpe.*"])
-    assert (result.verdict, result.episodes, result.verified) == (verdict, 14, verified)
+    assert (result.verdict, result.episodes, result.verified) == (verdict, 14, False)
     assert not (tmp_path / "failure.py").exists()
 
 

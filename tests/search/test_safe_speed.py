@@ -15,6 +15,7 @@ from simbench.bench.search.bound import tightest_bound
 from simbench.bench.search.speed import SpeedSearch
 from simbench.bench.search.speed_map import Grid
 from simbench.bench.vessels.session import VesselSession
+from simbench.tools import safe_speed as tool
 
 PAPER = "distance-paper-safe-speed"
 SPEED = "controller.speed_mm_s"
@@ -101,16 +102,16 @@ def test_the_papers_scenario_runs_and_its_timing_is_the_papers(quick):
 
 def test_the_command_finds_the_papers_speed_and_draws_its_map(cli, quick, tmp_path):
     changes = [f"--set={name}={value}" for name, value in quick.items()]
-    grid = ("--frame-rates-hz", 50, "--latencies-ms", 10)
-    ran = cli("safe-speed", PAPER, "--out=o", "--risk=0.2", "--tolerance=0.05", *changes, *grid)
+    grid = ("--frame-rates-hz", 25, "--latencies-ms", 30)
+    ran = cli("safe-speed", PAPER, "--out=o", "--risk=0.2", *changes, *grid)
     assert ran.returncode == 0, ran.stderr
     found = json.loads((tmp_path / "o" / "safe_speed.json").read_text())
     assert found["safe_speed_mm_s"] == pytest.approx(0.116, rel=0.1)
     assert found["analytic_mm_s"] == pytest.approx(0.116, rel=0.005)
     assert (found["format"], found["qualified"], found["confirmed_on"] >= 17) == (1, False, True)
     (cell,) = found["map"]
-    assert cell["analytic_mm_s"] == pytest.approx(15 / 30)
-    assert cell["speed_mm_s"] == pytest.approx(15 / 30, rel=0.25)
+    assert cell["analytic_mm_s"] == pytest.approx(15 / 70)
+    assert cell["speed_mm_s"] == pytest.approx(15 / 70, rel=0.2)
     assert found["episodes"] == cell["episodes"] + sum(each["episodes"] for each in found["levels"])
 
     if not (chromium := shutil.which("chromium")):
@@ -120,12 +121,10 @@ def test_the_command_finds_the_papers_speed_and_draws_its_map(cli, quick, tmp_pa
         page.goto((tmp_path / "o" / "report.html").as_uri())
         headline = f"Safe at {found['safe_speed_mm_s']:g} mm/s (not qualified)"
         assert page.inner_text("#verdict") == headline
-        assert page.inner_text("#map td").split() == [f"{cell['speed_mm_s']:.3g}", "(0.5)"]
+        assert page.inner_text("#map td").split() == [f"{cell['speed_mm_s']:.3g}", "(0.214)"]
 
 
 def test_a_controller_over_its_budget_has_no_conclusive_speed(formula_pool):
-    from simbench.tools import safe_speed as tool
-
     settings = {"controller.latency_budget_ms": 0.01, "duration_s": 0.3}
     searching = search(
         formula_pool(lambda *_: {}), Approach(Job("subretinal-injection", 0, settings))

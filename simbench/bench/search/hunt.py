@@ -15,6 +15,7 @@ from simbench.bench.search.ranges import Range
 from simbench.bench.search.trend import trend_corner
 
 RANDOM_EPISODES = 12
+_STUDY_EPISODES = 500  # then it starts afresh, since each proposal costs more than the last
 
 
 def hunt(
@@ -32,6 +33,23 @@ def hunt(
     The first are random. Then Optuna's TPE, which finds pockets inside the ranges, takes turns with
     the corner that a linear trend points to, which TPE is slow to reach among many ranges.
     """
+    for first in range(0, len(seeds), _STUDY_EPISODES):
+        some = seeds[first : first + _STUDY_EPISODES]
+        for attempt in _study(pool, job, ranges, judge, some, batch, on_episode):
+            yield attempt
+            if judge.causes(attempt.episode):
+                return
+
+
+def _study(
+    pool: EpisodePool,
+    job: Job,
+    ranges: dict[str, Range],
+    judge: Judge,
+    seeds: range,
+    batch: int,
+    on_episode: Callable[[], None],
+) -> Iterator[Attempt]:
     study, shares = _new_study(seeds[0], list(ranges))
     rng, scale = np.random.default_rng(seeds[0]), None
     done: list[tuple[Any, dict[str, float]]] = []
@@ -48,8 +66,6 @@ def hunt(
         jobs = (varied(job, *each) for each in zip(seeds[len(done) :], points, strict=False))
         episodes = run_until(pool, jobs, lambda each: bool(judge.causes(each)), on_episode)
         yield from map(Attempt, points, episodes)
-        if judge.causes(episodes[-1]):
-            return
         done += zip(trials, map(judge.margins, episodes), strict=True)
         scale = scale or Scale([margins for _, margins in done])
         for trial, margins in done[-len(trials) :]:
