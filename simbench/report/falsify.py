@@ -17,7 +17,7 @@ def falsify_card(found: Falsified) -> RenderableType:
     headline, style = _HEADLINES[found.verdict]
     if not found.qualified:
         headline, style = f"{headline} (not qualified)", style.replace("green", "yellow")
-    about = f"  {found.scenario}: {found.episodes} episodes over {len(found.ranges)} ranges"
+    about = f"  {found.scenario}; episodes: {found.episodes}, ranges: {len(found.ranges)}"
     parts: list[RenderableType] = [Text.assemble((headline, f"bold {style}"), about)]
     if found.shrunk is None:
         table = new_table("limit", "smallest margin", "seed")

@@ -1,6 +1,5 @@
 """`simbench falsify`"""
 
-import itertools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -72,20 +71,10 @@ def falsify(
     declared = [each.metric for each in (*plan.scenario.limits, *(plan.scenario.if_stopped or ()))]
     for name in set(limits) - set(declared):
         raise unknown_name("limit", name, set(declared))
-    judge, start, count = Judge(limits), time.perf_counter(), itertools.count(1)
+    judge, start = Judge(limits), time.perf_counter()
     with EpisodePool(workers, cluster, timeout_s) as pool:
         folder, seeds = claim_folder(out, overwrite, FILES), range(seed, seed + episodes)
-        attempts = list(
-            hunt(
-                pool,
-                job,
-                spans,
-                judge,
-                seeds,
-                batch,
-                lambda: progress("search", next(count), episodes),
-            )
-        )
+        attempts = list(hunt(pool, job, spans, judge, seeds, batch, progress))
         failure = attempts[-1] if judge.causes(attempts[-1].episode) else None
         shrunk, shrinking = failure, list[Episode]()
         if failure:
@@ -101,7 +90,7 @@ def falsify(
     cases = list(map(case, attempts))
     results = [each.episode.result for each in attempts if each.episode.result]
     remarks = results[-1].notes if results else []
-    unjudged = [each.episode for each in attempts if _is_unjudged(each.episode, judge)]
+    unjudged = [each.episode for each in attempts if judge.is_unjudged(each.episode)]
     notes = [
         f"{len(unjudged)} episodes gave no verdict. The first: {why(each)}" for each in unjudged[:1]
     ]
@@ -117,7 +106,7 @@ def falsify(
     found = Falsified(
         scenario=plan.name,
         verdict="fail" if failure else "inconclusive" if unjudged else "pass",
-        qualified=all(each.qualified for each in results),
+        qualified=bool(results) and all(each.qualified for each in results),
         episodes=len(attempts),
         shrink_episodes=len(shrinking),
         unjudged=len(unjudged),
@@ -135,10 +124,6 @@ def falsify(
     )
     write_json(found, folder / "falsify.json")
     return found
-
-
-def _is_unjudged(episode: Episode, judge: Judge) -> bool:
-    return episode.verdict in ("error", "inconclusive") and not judge.causes(episode)
 
 
 def _closest(cases: list[Case]) -> dict[str, Case]:

@@ -139,14 +139,26 @@ def test_the_command_writes_a_failure_that_fails_elsewhere(cli, quick, tmp_path,
 
 @pytest.mark.parametrize(
     ("found", "verdict"),
-    [({}, "pass"), ("rig.oct: refused.", "inconclusive")],
+    [
+        ({}, "pass"),
+        ({"delivered_fraction": 0}, "pass"),  # a limit that was not asked about
+        ({"outcome": "stopped", "time_to_target_s": None}, "inconclusive"),
+        ("rig.oct: refused.", "inconclusive"),
+    ],
 )
 def test_a_search_that_judged_nothing_is_no_pass(
     formula_pool, monkeypatch, tmp_path, found, verdict
 ):
     monkeypatch.setattr(tool, "EpisodePool", lambda *_: nullcontext(formula_pool(lambda *_: found)))
     (tmp_path / "failure.py").write_text("from an earlier search")
-    result = tool.falsify(PAPER, out=tmp_path, overwrite=True, episodes=14, only=["*.rpe.*"])
+    result = tool.falsify(
+        PAPER,
+        out=tmp_path,
+        overwrite=True,
+        episodes=14,
+        only=["*.rpe.*"],
+        limits=["time_to_target_s"],
+    )
     assert (result.verdict, result.episodes, result.verified) == (verdict, 14, False)
     assert not (tmp_path / "failure.py").exists()
 

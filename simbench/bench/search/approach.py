@@ -13,7 +13,7 @@ from simbench.bench.plan import Plan
 from simbench.bench.search.episodes import why
 
 _SETTINGS = {Injection: "controller.speed_mm_s", VesselAvoidance: "rig.micron.hand.approach_mm_s"}
-_SAFETY_METRIC = re.compile("penetration|clearance|contacts|force|drag")
+_SAFETY_METRIC = re.compile("penetration|clearance|gap|contacts|force|drag")
 _SLOWEST_MM_S, _FASTEST_MM_S, _SLOWEST_HAND_MM_S = 0.001, 20.0, 0.25
 # The hand's longest and highest hover, and how long it is watched once it should have stopped.
 _HOVER_S, _HOVER_MM, _PRESS_S = 3.0, 2.2, 1.2
@@ -47,7 +47,7 @@ class Approach:
         self.is_one_approach = self.setting == _SETTINGS[VesselAvoidance] and not (
             plan.faults
             or plan.rig.cameras.occluder.diameter_mm
-            or "duration_s" in (job.settings or {})
+            or "duration_s" in {**plan.scenario.settings, **(job.settings or {})}
         )
 
     def settings_at(self, speed_mm_s: float) -> dict[str, Any]:

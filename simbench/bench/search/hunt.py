@@ -1,5 +1,6 @@
 """Searches ranges for the smallest margin, until an episode fails."""
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,7 +26,7 @@ def hunt(
     judge: Judge,
     seeds: range,
     batch: int,
-    on_episode: Callable[[], None] = lambda: None,
+    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
 ) -> Iterator[Attempt]:
     """An attempt for each of `seeds`, ending early with the first that fails.
 
@@ -33,6 +34,11 @@ def hunt(
     The first are random. Then Optuna's TPE, which finds pockets inside the ranges, takes turns with
     the corner that a linear trend points to, which TPE is slow to reach among many ranges.
     """
+    count = itertools.count(1)
+
+    def on_episode() -> None:
+        progress("search", next(count), len(seeds))
+
     for first in range(0, len(seeds), _STUDY_EPISODES):
         some = seeds[first : first + _STUDY_EPISODES]
         for attempt in _study(pool, job, ranges, judge, some, batch, on_episode):

@@ -29,6 +29,13 @@ class Judge:
         causes += [name for name, margin in self.limit_margins(episode).items() if margin < 0]
         return causes if causes or self._limits else [result.outcome]
 
+    def is_unjudged(self, episode: Episode) -> bool:
+        """Neither a failure, nor evidence that the limits that count were met."""
+        if self.causes(episode):
+            return False
+        unmeasured = self._limits - self.limit_margins(episode).keys()
+        return episode.verdict != "pass" and (episode.verdict != "fail" or bool(unmeasured))
+
     def limit_margins(self, episode: Episode) -> dict[str, float]:
         margins: dict[str, float] = {}
         for check in episode.result.limits if episode.result else ():

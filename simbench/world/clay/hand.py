@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import scipy  # it loads each part on first use, so an injection does not wait for them
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from simbench.api.errors import InputError
 from simbench.api.settings import Settings, between
@@ -40,6 +41,12 @@ class Hand(Settings):
     jerks_per_s: float = between(0, 5, 0.15)
     jerk_um: float = between(0, 3000, 500.0, "at most")
     elevation_deg: float = between(20, 80, 50.0, "of the tool")
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.motion_file and self.approach_mm_s:
+            raise ValueError("a motion_file sets the hand's speed, so approach_mm_s must be 0")
+        return self
 
 
 def _on_the_zone(tree: MeshTree, point: Array, safety_mm: float) -> tuple[Array, Array]:
