@@ -40,6 +40,7 @@ _HOMES = {
     "tools.measure": ("measure",),
     "tools.benchmark": ("benchmark",),
     "tools.browse": ("list_available", "show"),
+    "tools.shadows": ("shadows",),
     "tools.new": ("new",),
     "tools.render": ("render_phantom",),
     "tools.replay": ("replay",),
@@ -124,6 +125,7 @@ if TYPE_CHECKING:
     from simbench.tools.score import label, score
     from simbench.tools.segment import segment, segment_array
     from simbench.tools.serve import serve
+    from simbench.tools.shadows import shadows
     from simbench.tools.train import train_network
 
 

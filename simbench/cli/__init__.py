@@ -24,6 +24,7 @@ from simbench.cli import (
     score,
     segment,
     serve,
+    shadows,
     train,
 )
 
@@ -50,6 +51,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "export": export.export,
     "segment": segment.segment,
     "measure": measure.measure,
+    "shadows": shadows.shadows,
     "dataset": dataset.dataset,
     "evaluate": evaluate.evaluate,
     "train": train.train,
