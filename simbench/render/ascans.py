@@ -10,8 +10,9 @@ from simbench.geometry.vectors import Array
 from simbench.render.canvas import RAYS, Canvas, Line
 from simbench.world import retina as parts
 from simbench.world.noise import TEXTURE_CELL_MM, TEXTURE_CELLS
+from simbench.world.occluders import occlusion_db
 from simbench.world.retina import BOUNDARIES, CHOROID, CHOROID_SLABS, FLUID, RPE_TOP, Retina
-from simbench.world.state import PUNCTURED, State
+from simbench.world.state import PUNCTURED, STEP_S, State
 from simbench.world.surfaces import VESSEL_WALL_MM, column_at, press, vessel_section
 
 _MEMBRANE_MM, _BRUCH_MM, _BRUCH_BACKSCATTER = 0.009, 0.006, 0.2
@@ -187,7 +188,7 @@ def describe_ascans(
         _lay_vessels(retina, rows_per_mm, ascan, canvas)
         first = min(first, _lay_lesions(retina, rows_per_mm, ascan, canvas))
         last = max(last, rows[BOUNDARIES - 1])
-        shade_db = column[parts.SHADE]
+        shade_db = column[parts.SHADE] + occlusion_db(retina.occluders, state.tick * STEP_S, x, y)
         canvas.transmission[ascan] = 10 ** (-shade_db / 10) if shade_db != 0 else 1.0
         _cast_rays(retina, needle, line, ascan, canvas)
 

@@ -7,6 +7,7 @@ from pydantic import model_validator
 
 from simbench.api.settings import Settings, between
 from simbench.geometry.needle import NeedleShape
+from simbench.world.occluders import Occluders
 
 
 class Layer(Settings):
@@ -157,3 +158,4 @@ class RetinaPhantom(Settings):
     eye: Eye
     needle: Needle
     disease: Disease = Disease()
+    occluders: Occluders = Occluders()

@@ -8,6 +8,7 @@ import numpy as np
 from simbench.geometry.vectors import Array
 from simbench.world.disease import LesionMaps, afflict
 from simbench.world.noise import CELLS, X_MM, Y_MM, blotches, ramp, undulation
+from simbench.world.occluders import place_occluders
 from simbench.world.phantom import Layers, RetinaPhantom
 
 # Layer k lies between boundaries k and k + 1. In a healthy eye, the fluid above the RPE and the
@@ -60,6 +61,7 @@ class Retina(NamedTuple):
     blood_attenuation_per_mm: float
     refractive_index: float
     vitreous_index: float
+    occluders: Array  # records of `occluders.SHADE`
 
 
 def grow_retina(phantom: RetinaPhantom, rng: np.random.Generator) -> Retina:
@@ -80,6 +82,7 @@ def grow_retina(phantom: RetinaPhantom, rng: np.random.Generator) -> Retina:
         vessels.attenuation_per_mm,
         shape.refractive_index,
         shape.vitreous_index,
+        place_occluders(phantom.occluders, rng),
     )
 
 
