@@ -77,13 +77,13 @@ def _lay_layers(retina: Retina, rows_per_mm: float, ascan: int, canvas: Canvas) 
             backscatter = blend
     if retina.ilm_mm > 0:
         half = min(retina.ilm_mm * rows_per_mm, 0.5 * (rows[1] - rows[0])) / 2
-        _include(canvas, ascan, rows[0] + half, half, (_ILM_SHARE - 1) * texture[0], 0.0)
+        include(canvas, ascan, rows[0] + half, half, (_ILM_SHARE - 1) * texture[0], 0.0)
     _step(bright, ascan, rows[BOUNDARIES - 1], -backscatter)
     _step(dark, ascan, rows[BOUNDARIES - 1], -2 * attenuation / rows_per_mm)
 
 
 @kernel
-def _include(
+def include(
     canvas: Canvas, ascan: int, middle: float, half: float, backscatter: float, loss: float
 ) -> None:
     """Add backscatter, and loss per row, over `half` rows on each side of the row `middle`."""
@@ -108,7 +108,7 @@ def _lay_vessels(retina: Retina, rows_per_mm: float, ascan: int, canvas: Canvas)
             start = top + (radius - half) * (1 - family.bulge) * rows_per_mm
             half = max(min(half * rows_per_mm, (rows[FLUID] - start) / 2), 0.0)
             loss = 2 * retina.blood_attenuation_per_mm / rows_per_mm
-            _include(canvas, ascan, start + half, half, retina.blood_backscatter, loss)
+            include(canvas, ascan, start + half, half, retina.blood_backscatter, loss)
 
 
 @kernel
@@ -125,7 +125,7 @@ def _lay_lesions(retina: Retina, rows_per_mm: float, ascan: int, canvas: Canvas)
                 )
                 loss = -2 * retina.attenuation_per_mm[layer] / rows_per_mm
                 half = 0.5 * height * math.sqrt(fullness)
-                _include(
+                include(
                     canvas, ascan, rows[layer] + height / 2, half, -0.97 * texture[layer], loss
                 )
     size = texture[parts.FOCUS] - 2.6 + 1.6 * min(column[parts.FOCI], 1.0)
@@ -135,16 +135,16 @@ def _lay_lesions(retina: Retina, rows_per_mm: float, ascan: int, canvas: Canvas)
             rows[1] + share * (rows[FLUID] - rows[1]),
             0.022 * math.sqrt(size) * rows_per_mm,
         )
-        _include(canvas, ascan, middle, half, _FOCUS_BACKSCATTER, 2 * _FOCUS_PER_MM / rows_per_mm)
+        include(canvas, ascan, middle, half, _FOCUS_BACKSCATTER, 2 * _FOCUS_PER_MM / rows_per_mm)
     lifted_mm = column[CHOROID] - column[parts.DEPOSIT]
     bare = max(min(lifted_mm / 0.02, 1.0), 1 - (column[parts.DEPOSIT] - column[RPE_TOP]) / 0.015)
     if bare > 1e-3 and column[parts.DISC] < 0.5:
         half = _BRUCH_MM / 2 * rows_per_mm
-        _include(canvas, ascan, rows[CHOROID] - half, half, bare * _BRUCH_BACKSCATTER, 0.0)
+        include(canvas, ascan, rows[CHOROID] - half, half, bare * _BRUCH_BACKSCATTER, 0.0)
     if column[parts.MEMBRANE] <= 0:
         return rows[0]
     top, half = rows[0] - column[parts.MEMBRANE_GAP] * rows_per_mm, _MEMBRANE_MM / 2 * rows_per_mm
-    _include(canvas, ascan, top + half, half, column[parts.MEMBRANE], 0.0)
+    include(canvas, ascan, top + half, half, column[parts.MEMBRANE], 0.0)
     return min(top, rows[0])
 
 

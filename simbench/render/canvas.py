@@ -43,6 +43,7 @@ class Canvas(NamedTuple):
     boundary_rows: Array
     texture: Array
     blurred: Array  # (2, MARGIN + A-scan + MARGIN)
+    repeats: Array  # (5, A-scan): for the decorrelation of one row
 
 
 @functools.lru_cache(maxsize=128)
@@ -69,4 +70,5 @@ def canvas_for(rows: int, ascans: int, thread: int) -> Canvas:
         boundary_rows=np.zeros(BOUNDARIES),
         texture=zeros(TEXTURES),
         blurred=zeros(2, padded),
+        repeats=zeros(5, padded),
     )

@@ -49,7 +49,7 @@ def _within(row: int, rows: int) -> int:
 
 
 @kernel
-def _blur_row(canvas: Canvas, detector: Detector, row: int) -> tuple[int, int]:
+def blur_row(canvas: Canvas, detector: Detector, row: int) -> tuple[int, int]:
     """Leave one row of blurred intensity in `canvas.blurred[1]`. Returns the columns it spans."""
     rows, ascans = canvas.intensity.shape[0], canvas.transmission.shape[0]
     down, side = len(detector.axial_taps) // 2, len(detector.lateral_taps) // 2
@@ -86,6 +86,13 @@ def _blur_row(canvas: Canvas, detector: Detector, row: int) -> tuple[int, int]:
 
 
 @kernel
+def darken(canvas: Canvas) -> None:
+    for row in range(canvas.intensity.shape[0]):
+        _clear(canvas.intensity[row, canvas.lit[row, 0] : canvas.lit[row, 1]])
+        canvas.lit[row, 0], canvas.lit[row, 1] = len(canvas.transmission), 0
+
+
+@kernel
 def _grey(level: Any) -> Any:
     return np.uint8(np.int32(min(max(level, np.float32(0)), np.float32(255))))
 
@@ -103,7 +110,7 @@ def detect(canvas: Canvas, detector: Detector, seed: int, pixels: Array) -> None
     for row in range(pixels.shape[0]):
         out, floor = pixels[row], detector.floor_grey[row]
         noise = detector.noise[(row + down) % TABLE_ROWS, side:]
-        left, right = _blur_row(canvas, detector, row)
+        left, right = blur_row(canvas, detector, row)
         if right - left < len(out):
             for ascan in range(len(out)):
                 out[ascan] = _grey(floor + per_level * np.float32(noise[ascan]))
@@ -116,6 +123,4 @@ def detect(canvas: Canvas, detector: Detector, seed: int, pixels: Array) -> None
             out[ascan] = _grey(
                 floor + gain * fast_log2(one + signal) + per_level * np.float32(grain)
             )
-    for row in range(pixels.shape[0]):
-        _clear(canvas.intensity[row, canvas.lit[row, 0] : canvas.lit[row, 1]])
-        canvas.lit[row, 0], canvas.lit[row, 1] = pixels.shape[1], 0
+    darken(canvas)

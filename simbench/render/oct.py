@@ -3,6 +3,7 @@
 import functools
 import math
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -22,8 +23,10 @@ from simbench.render.speckle import SPARE_COLUMNS, TABLE_ROWS, gaussian_taps, sp
 from simbench.render.sweep import sweep
 from simbench.world.retina import Retina
 
-_FWHM_PER_SD = 2.3548
+FWHM_PER_SD = 2.3548
 _DB_PER_OCTAVE = 10 * math.log10(2)
+# Sweeps a described B-scan: its index, canvas, labels, rows of tissue, and the faintest light.
+Sweep = Callable[[int, Canvas, Array, tuple[int, int], Any], None]
 
 
 def render_oct(
@@ -33,6 +36,7 @@ def render_oct(
     states: Array,
     lines: tuple[Array, Array],
     rng: np.random.Generator,
+    with_flow: Sweep | None = None,
 ) -> tuple[Array, Array]:
     """Render a B-scan of each of `states`, along `lines` as `ScanField.lines` gives them.
 
@@ -51,7 +55,11 @@ def render_oct(
         canvas = canvas_for(scanner.samples, scanner.ascans, threading.get_ident())
         x, y, step_x, step_y = places[index]
         line = Line(x, y, step_x, step_y, scanner.optical_spacing_mm)
-        _illuminate(retina, states, index, needle, line, canvas, labels[index], faint)
+        span = _describe(retina, states, index, needle, line, canvas, labels[index])
+        if with_flow is None:
+            sweep(canvas, *span, faint)
+        else:
+            with_flow(index, canvas, labels[index], span, faint)
         add_needle(canvas, glint, seeds[index])
         detect(canvas, detector, seeds[index], pixels[index])
         if scanner.display == "fourth-root":
@@ -62,7 +70,7 @@ def render_oct(
 
 
 @kernel
-def _illuminate(
+def _describe(
     retina: Retina,
     states: Array,
     index: int,
@@ -70,19 +78,17 @@ def _illuminate(
     line: Line,
     canvas: Canvas,
     labels: Array,
-    faint: Any,
-) -> None:
+) -> tuple[int, int]:
     state = states[index]
     placed = place(needle, load(state.tip_mm), load(state.direction))
-    first, last = describe_ascans(retina, state, placed, line, canvas, labels)
-    sweep(canvas, first, last, faint)
+    return describe_ascans(retina, state, placed, line, canvas, labels)
 
 
 @functools.lru_cache(maxsize=16)
 def optics(scanner: Scanner, lateral_um: float) -> tuple[Detector, Glint]:
     axial_um = 1000 * scanner.depth_mm / scanner.samples
-    axial_px = scanner.axial_resolution_um / _FWHM_PER_SD / axial_um
-    lateral_px = min(scanner.lateral_resolution_um / _FWHM_PER_SD / lateral_um, (MARGIN - 3) / 2.5)
+    axial_px = scanner.axial_resolution_um / FWHM_PER_SD / axial_um
+    lateral_px = min(scanner.lateral_resolution_um / FWHM_PER_SD / lateral_um, (MARGIN - 3) / 2.5)
     depth_mm = (np.arange(scanner.samples) + 0.5) * axial_um / 1000
     floor_db = -scanner.noise_fall_db_per_mm * depth_mm
     signal_db = scanner.snr_db - scanner.rolloff_db_per_mm * depth_mm

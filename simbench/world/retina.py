@@ -62,6 +62,7 @@ class Retina(NamedTuple):
     refractive_index: float
     vitreous_index: float
     occluders: Array  # records of `occluders.SHADE`
+    fovea_mm: tuple[float, float]
 
 
 def grow_retina(phantom: RetinaPhantom, rng: np.random.Generator) -> Retina:
@@ -69,7 +70,7 @@ def grow_retina(phantom: RetinaPhantom, rng: np.random.Generator) -> Retina:
     attenuation = {"fluid": 0.0, "deposit": 1.5} | {
         n: x.attenuation_per_mm for n, x in layers.items()
     }
-    maps, lesions = _maps(phantom, rng)
+    maps, lesions, fovea_mm = _maps(phantom, rng)
     return Retina(
         maps,
         _texture(phantom, lesions.fluid_backscatter, rng),
@@ -83,6 +84,7 @@ def grow_retina(phantom: RetinaPhantom, rng: np.random.Generator) -> Retina:
         shape.refractive_index,
         shape.vitreous_index,
         place_occluders(phantom.occluders, rng),
+        fovea_mm,
     )
 
 
@@ -105,7 +107,7 @@ def _thickness_mm(
     return thickness
 
 
-def _maps(phantom: RetinaPhantom, rng: np.random.Generator) -> tuple[Array, LesionMaps]:
+def _maps(phantom: RetinaPhantom, rng: np.random.Generator) -> tuple[Array, LesionMaps, tuple[float, float]]:
     shape, fovea, vessels, middle = phantom.shape, phantom.fovea, phantom.vessels, CELLS // 2
     bearing = rng.uniform(0, math.tau)
     fovea_x, fovea_y = fovea.distance_mm * math.cos(bearing), fovea.distance_mm * math.sin(bearing)
@@ -138,7 +140,7 @@ def _maps(phantom: RetinaPhantom, rng: np.random.Generator) -> tuple[Array, Lesi
     )
     maps[MEMBRANE_GAP], maps[MEMBRANE] = lesions.membrane_gap_mm, lesions.membrane_backscatter
     maps[SHADE], maps[DISC] = lesions.shade_db, lesions.disc
-    return np.ascontiguousarray(maps.transpose(1, 2, 0)), lesions
+    return np.ascontiguousarray(maps.transpose(1, 2, 0)), lesions, (fovea_x, fovea_y)
 
 
 def _texture(phantom: RetinaPhantom, fluid_backscatter: float, rng: np.random.Generator) -> Array:
