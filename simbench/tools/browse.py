@@ -16,6 +16,7 @@ from simbench.formats.toml import flatten
 _UNITS = {
     "_mn_per_mm": "mN/mm", "_db_per_mm": "dB/mm", "_per_mm": "/mm", "_per_s": "/s",
     "_mm_s2": "mm/s²", "_ul_s2": "µL/s²", "_mm_s": "mm/s", "_um_s": "µm/s", "_ul_s": "µL/s",
+    "_deg_s": "°/s", "_px": "px", "_pct": "%",
     "_um": "µm", "_mm": "mm", "_ms": "ms", "_s": "s", "_hz": "Hz", "_deg": "°", "_db": "dB",
     "_mn": "mN", "_ul": "µL", "_gpa": "GPa",
 }  # fmt: skip
