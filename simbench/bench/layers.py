@@ -39,14 +39,7 @@ def render_eye(
 
     A diseased eye has one lesion for certain, chosen by their chances, and the rest by chance.
     """
-    disease, chances = (
-        Disease(),
-        np.array([getattr(phantom.disease, name).chance for name in _LESIONS]),
-    )
-    if diseased and chances.any():
-        name = str(rng.choice(_LESIONS, p=chances / chances.sum()))
-        certain = getattr(phantom.disease, name).model_copy(update={"chance": 1.0})
-        disease = phantom.disease.model_copy(update={name: certain})
+    disease = phantom.disease.with_one_certain(_LESIONS, rng) if diseased else Disease()
     retina = grow_retina(phantom.model_copy(update={"disease": disease}), rng)
     states = np.zeros(bscans, STATE)
     states["tip_mm"], states["direction"] = (0, 100, 0), (0.6, 0, 0.8)

@@ -3,7 +3,7 @@
 import functools
 import math
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
@@ -46,12 +46,6 @@ class AngioScanner(Scanner):
         return 1000 * self.depth_mm / self.samples, lateral, lateral
 
 
-class Rendered(NamedTuple):
-    scan: Angiogram
-    loss_db: Array  # (y, x): what the occluders took, there and back
-    surfaces: Array  # (y, surface, x), as `render_oct` labels them
-
-
 class _Raster:
     """One raster's flow, which `render_oct` has it work out B-scan by B-scan."""
 
@@ -87,7 +81,7 @@ class _Raster:
         self.steadiness = _steadiness(scanner, place_s, rng)
         self.flow = np.zeros((count, scanner.samples, count), np.uint8)
         self.light = np.empty((count, count), np.float32)
-        self.structure, self.labels = render_oct(
+        self.structure, _ = render_oct(
             scanner, retina, _NO_NEEDLE, states, (origins, steps), rng, self._repeat
         )
 
@@ -151,9 +145,10 @@ def _merge(x_fast: Array, y_fast: Array, y_share: Array) -> Array:
     return x_fast
 
 
-def render_angiogram(scanner: AngioScanner, eye: VascularEye, rng: np.random.Generator) -> Rendered:
-    """Each A-scan is the two rasters' mean, weighted by the amplitude of the light in each.
+def render_angiogram(scanner: AngioScanner, eye: VascularEye, rng: np.random.Generator) -> tuple[Angiogram, Array]:
+    """The scan, and the dB that the occluders took from each A-scan, there and back.
 
+    An A-scan is the two rasters' mean, weighted by the amplitude of the light in each.
     So where a floater moved between them, the lit one wins. In flow, so does the steadier one.
     """
     beam_px = scanner.lateral_resolution_um / 1000 / FWHM_PER_SD / PIXEL_MM
@@ -167,4 +162,4 @@ def render_angiogram(scanner: AngioScanner, eye: VascularEye, rng: np.random.Gen
     weights[1] *= down.steadiness**4 + 0.02
     structure = _merge(across.structure, down.structure, share)
     flow = _merge(across.flow, down.flow, weights[1] / weights.sum(axis=0))
-    return Rendered(Angiogram(structure, flow, scanner.spacing_um), loss_db, across.labels)
+    return Angiogram(structure, flow, scanner.spacing_um, scanner.range_db), loss_db

@@ -3,6 +3,7 @@
 import math
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import model_validator
 
 from simbench.api.settings import Settings, between
@@ -85,6 +86,15 @@ class Disease(Settings):
     hyaloid: Lesion = Lesion()
     disc: Lesion = Lesion()
     opacity: Lesion = Lesion()
+
+    def with_one_certain(self, names: tuple[str, ...], rng: np.random.Generator) -> Self:
+        """One of `names`, chosen by their chances, is sure to grow. With no chances, none does."""
+        chances = np.array([getattr(self, name).chance for name in names])
+        if not chances.any():
+            return type(self)()
+        name = str(rng.choice(names, p=chances / chances.sum()))
+        certain = getattr(self, name).model_copy(update={"chance": 1.0})
+        return self.model_copy(update={name: certain})
 
 
 class Motion(Settings):

@@ -1,0 +1,1 @@
+"""The angiography trials: shadows against the truth, and the filter experiment."""

@@ -1,0 +1,1 @@
+"""Angiograms to en-face maps, shadows and measures of perfusion."""

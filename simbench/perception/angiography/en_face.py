@@ -1,0 +1,79 @@
+"""Projects an angiogram's slabs."""
+
+import numpy as np
+
+from simbench.api.angiography import PLEXUSES, SLABS, Angiogram, EnFace
+from simbench.geometry.compiled import kernel
+from simbench.geometry.threads import share_out
+from simbench.geometry.vectors import Array
+from simbench.perception.angiography.bulk_motion import subtract_bulk_motion
+from simbench.perception.angiography.layers import volume_layers
+from simbench.perception.runtime import load_network
+
+_VITREOUS_UM, _BELOW_BM_UM = (-140, -40), (30, 230)
+_SUPERFICIAL_SHARE = 0.8  # of the ganglion cell complex, which runs from the ILM to the INL
+
+
+def project(scan: Angiogram, device: str = "cpu") -> EnFace:
+    """It sees the scan alone."""
+    (count, depth, width), axial_um = scan.structure.shape, scan.spacing_um[0]
+    layers, layered = volume_layers(load_network("layers", device=device), scan)
+    ilm, _, inl, opl, onl, _, _, bm = layers
+    below = [bm + each / axial_um for each in _BELOW_BM_UM]
+    superficial = ilm + _SUPERFICIAL_SHARE * (inl - ilm)
+
+    def whole(*rows: Array) -> Array:
+        return np.ceil(np.stack(rows)).clip(0, depth).astype(np.int32)
+
+    edges = whole(*(ilm + each / axial_um for each in _VITREOUS_UM), *layers, *below)
+    beds = whole(ilm, superficial, (inl + opl) / 2, onl, bm, below[0])
+    intensity = (10 ** (np.arange(256) * scan.range_db / 2550)).astype(np.float32)
+    means = np.empty((len(edges) - 1, count, width), np.float32)
+    spread, peaks = np.empty((count, width), np.float32), np.empty((5, count, width), np.uint8)
+
+    def project_one(y: int) -> None:
+        _reflect(scan.structure[y], edges[:, y], intensity, means[:, y], spread[y])
+        _peak(scan.flow[y], beds[:, y], peaks[:, y])
+
+    share_out(project_one, count)
+    cleaned = subtract_bulk_motion(scan, beds[[0, 1, 3, 4]])
+    noise = np.median(means[0])
+    assert (len(means) - 2, len(peaks) - 1) == (len(SLABS), len(PLEXUSES))
+    return EnFace(
+        thickness_um=np.diff(edges[2:], axis=0).astype(np.float32) * np.float32(axial_um),
+        reflectance_db=10 * np.log10(means[2:] / noise),
+        spread_db=spread * np.float32(scan.range_db / 255),
+        angiograms=peaks[[0, 1, 2, 4]],
+        flow_index=cleaned.flow_index,
+        vessels=cleaned.vessels,
+        layered=layered,
+        pixel_mm=(scan.spacing_um[2] / 1000, scan.spacing_um[1] / 1000),
+    )
+
+
+@kernel
+def _reflect(image: Array, edges: Array, intensity: Array, means: Array, spread: Array) -> None:
+    """Each slab's mean intensity, and the SD of grey from the ILM to the choriocapillaris."""
+    for ascan in range(image.shape[1]):
+        for slab in range(len(means)):
+            top = min(edges[slab, ascan], len(image) - 1)
+            end, total = max(edges[slab + 1, ascan], top + 1), np.float32(0)
+            for row in range(top, end):
+                total += intensity[image[row, ascan]]
+            means[slab, ascan] = total / (end - top)
+        top, end = edges[2, ascan], edges[len(edges) - 2, ascan]
+        rows, first, second = max(end - top, 1), 0, 0
+        for row in range(top, end):
+            grey = np.int64(image[row, ascan])
+            first, second = first + grey, second + grey * grey
+        spread[ascan] = max(second / rows - (first / rows) ** 2, 0.0) ** 0.5
+
+
+@kernel
+def _peak(flow: Array, edges: Array, peaks: Array) -> None:
+    for ascan in range(flow.shape[1]):
+        for slab in range(len(peaks)):
+            most = np.uint8(0)
+            for row in range(edges[slab, ascan], edges[slab + 1, ascan]):
+                most = max(most, flow[row, ascan])
+            peaks[slab, ascan] = most
