@@ -30,6 +30,7 @@ class EnFace:
     reflectance_db: Array  # of each of `SLABS`: the mean intensity, over the noise floor's
     spread_db: Array  # the SD of reflectance from the ILM to the choriocapillaris
     angiograms: Array  # uint8, for each of `PLEXUSES`: the greatest flow
+    superficial_flow: Array  # the mean flow in the first of them
     flow_index: Array  # the inner retina's mean flow, without that under the bulk-motion threshold
     vessels: Array  # bool: superficial flow over that threshold
     layered: Array  # bool: where the layers were seen, and not filled in from around

@@ -65,7 +65,9 @@ class _Raster:
         breadth_mm = scanner.width_mm * (count - 1) / count
         lines = ScanField("cube", (0, 0), 0, scanner.width_mm, breadth_mm).lines(count, count)
         origins, steps = (each[:, ::-1] if fast_axis else each for each in lines)
-        places = (origins - states["eye_mm"][:, :2])[:, None] + np.arange(count)[:, None] * steps[:, None]
+        places = (origins - states["eye_mm"][:, :2])[:, None] + np.arange(count)[:, None] * steps[
+            :, None
+        ]
         at = (places / PIXEL_MM + blood.shape[1] // 2).astype(np.float32)
         self._fills = np.stack(
             [cv2.remap(plane, at[..., 0], at[..., 1], cv2.INTER_LINEAR) for plane in blood], 1
@@ -145,7 +147,9 @@ def _merge(x_fast: Array, y_fast: Array, y_share: Array) -> Array:
     return x_fast
 
 
-def render_angiogram(scanner: AngioScanner, eye: VascularEye, rng: np.random.Generator) -> tuple[Angiogram, Array]:
+def render_angiogram(
+    scanner: AngioScanner, eye: VascularEye, rng: np.random.Generator
+) -> tuple[Angiogram, Array]:
     """The scan, and the dB that the occluders took from each A-scan, there and back.
 
     An A-scan is the two rasters' mean, weighted by the amplitude of the light in each.

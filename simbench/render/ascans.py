@@ -125,9 +125,7 @@ def _lay_lesions(retina: Retina, rows_per_mm: float, ascan: int, canvas: Canvas)
                 )
                 loss = -2 * retina.attenuation_per_mm[layer] / rows_per_mm
                 half = 0.5 * height * math.sqrt(fullness)
-                include(
-                    canvas, ascan, rows[layer] + height / 2, half, -0.97 * texture[layer], loss
-                )
+                include(canvas, ascan, rows[layer] + height / 2, half, -0.97 * texture[layer], loss)
     size = texture[parts.FOCUS] - 2.6 + 1.6 * min(column[parts.FOCI], 1.0)
     if column[parts.FOCI] > 0.05 and size > 0:
         share = 0.6 + 0.35 * math.tanh(texture[parts.FOCUS_DEPTH])

@@ -43,7 +43,9 @@ class Bands(NamedTuple):
 
 
 @kernel
-def _flow(canvases: tuple[Canvas, Canvas], blood: Blood, place: Any, fill: float, slow: float) -> None:
+def _flow(
+    canvases: tuple[Canvas, Canvas], blood: Blood, place: Any, fill: float, slow: float
+) -> None:
     ascan, middle, half = place
     if fill > 0.003 and half > 0 and middle == middle:
         glow, loss = fill * blood.backscatter, fill * blood.loss

@@ -107,7 +107,9 @@ def _thickness_mm(
     return thickness
 
 
-def _maps(phantom: RetinaPhantom, rng: np.random.Generator) -> tuple[Array, LesionMaps, tuple[float, float]]:
+def _maps(
+    phantom: RetinaPhantom, rng: np.random.Generator
+) -> tuple[Array, LesionMaps, tuple[float, float]]:
     shape, fovea, vessels, middle = phantom.shape, phantom.fovea, phantom.vessels, CELLS // 2
     bearing = rng.uniform(0, math.tau)
     fovea_x, fovea_y = fovea.distance_mm * math.cos(bearing), fovea.distance_mm * math.sin(bearing)

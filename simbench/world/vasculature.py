@@ -20,6 +20,7 @@ PIXEL_MM = 0.005
 LARGE, SUPERFICIAL, INTERMEDIATE, DEEP, CHORIOCAPILLARIS = range(5)
 _LINE_MM, _SUBPIXEL_BITS = 1.3 * PIXEL_MM, 4  # of OpenCV's thinnest smooth line
 _FINEST_MM = 0.007
+_BEAM_SD_MM, _SEEN_FILL = 0.0064, 0.15
 
 
 class Capillaries(Settings):
@@ -104,10 +105,17 @@ def grow_vascular_eye(
     return VascularEye(retina, blood, beds.projection_per_mm, unperfused, lesions)
 
 
-def on_grid(cells: Array, size: int, pixel_mm: float) -> Array:
-    """A map on the retina's grid, resampled to a square about the origin."""
-    zoom = pixel_mm / CELL_MM
-    first = CELLS // 2 - zoom * (size - 1) / 2
+def superficial_vessels(eye: VascularEye, size: int, pixel_mm: float) -> Array:
+    """Where a beam of about 15 µm meets flowing blood in the superficial plexus."""
+    fill = np.maximum(eye.blood[SUPERFICIAL], (eye.blood[LARGE] / _FINEST_MM).clip(max=1))
+    seen = cv2.GaussianBlur(fill, (0, 0), _BEAM_SD_MM / PIXEL_MM)
+    return on_grid(seen, size, pixel_mm, PIXEL_MM) > _SEEN_FILL
+
+
+def on_grid(cells: Array, size: int, pixel_mm: float, cell_mm: float = CELL_MM) -> Array:
+    """A map about the origin, by default on the retina's grid, resampled to another square."""
+    zoom = pixel_mm / cell_mm
+    first = len(cells) // 2 - zoom * (size - 1) / 2
     matrix = np.array([[zoom, 0, first], [0, zoom, first]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(cells.astype(np.float32), matrix, (size, size), flags=flags)
@@ -162,7 +170,9 @@ def _beyond(outline: Array, mesh: Array) -> Array:
 
 
 def _strokes(canvas: Array, lines: Array, level: int, thickness: int = 1) -> None:
-    pixels = (np.stack([lines.real, lines.imag], -1) / PIXEL_MM + len(canvas) // 2) * 2**_SUBPIXEL_BITS
+    pixels = (
+        np.stack([lines.real, lines.imag], -1) / PIXEL_MM + len(canvas) // 2
+    ) * 2**_SUBPIXEL_BITS
     corners = list(np.rint(pixels).astype(np.int32))
     cv2.polylines(canvas, corners, False, (level,), thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
 

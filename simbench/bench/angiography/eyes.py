@@ -11,7 +11,13 @@ from simbench.formats.toml import Tree, sample
 from simbench.geometry.vectors import Array
 from simbench.render.angiography import AngioScanner, render_angiogram
 from simbench.world.occluders import Occluders, place_occluders
-from simbench.world.vasculature import VascularDisease, VascularPhantom, grow_vascular_eye, on_grid
+from simbench.world.vasculature import (
+    VascularDisease,
+    VascularPhantom,
+    grow_vascular_eye,
+    on_grid,
+    superficial_vessels,
+)
 
 
 class AngioRig(Settings):
@@ -24,6 +30,7 @@ class Truth(NamedTuple):
     loss_db: Array
     unperfused: Array
     lesions: Array
+    vessels: Array  # superficial
 
     @property
     def shadow(self) -> Array:
@@ -40,7 +47,7 @@ class Subject:
     def __init__(self, trees: Mapping[str, Tree], seed: int, diseased: bool | None) -> None:
         phantom = sample(VascularPhantom, trees["phantom"], seed)
         self.scanner = sample(AngioRig, trees["rig"], seed).octa
-        self.occluders, self._seed, self._scans = phantom.occluders, seed, 0
+        self.occluders, self._seed = phantom.occluders, seed
         rng = np.random.default_rng([seed, 0])
         disease = phantom.disease if diseased is None else VascularDisease()
         if diseased:
@@ -48,17 +55,14 @@ class Subject:
         phantom = phantom.model_copy(update={"disease": disease})
         self._eye = grow_vascular_eye(phantom, self.scanner.width_mm, rng)
 
-    def scan(self, occluders: Occluders) -> tuple[Angiogram, Truth]:
-        """Each has its own speckle, eye motion and placing of the occluders."""
-        self._scans += 1
-        rng, scanner, eye = np.random.default_rng([self._seed, self._scans]), self.scanner, self._eye
+    def scan(self, occluders: Occluders, number: int = 0) -> tuple[Angiogram, Truth]:
+        """Each `number` has its own speckle, eye motion and placing of the occluders."""
+        rng, scanner, eye = np.random.default_rng([self._seed, 1 + number]), self.scanner, self._eye
         retina = eye.retina._replace(occluders=place_occluders(occluders, rng))
         scan, loss_db = render_angiogram(scanner, eye._replace(retina=retina), rng)
-        unperfused, lesions = (
-            on_grid(cells, scanner.ascans, scanner.width_mm / scanner.ascans) > 0.5
-            for cells in (eye.unperfused, eye.lesions)
-        )
-        return scan, Truth(loss_db, unperfused, lesions)
+        grid = (scanner.ascans, scanner.width_mm / scanner.ascans)
+        unperfused, lesions = (on_grid(each, *grid) > 0.5 for each in (eye.unperfused, eye.lesions))
+        return scan, Truth(loss_db, unperfused, lesions, superficial_vessels(eye, *grid))
 
 
 def eye_seeds(seed: int, eyes: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from simbench.api.angiography import PLEXUSES, SLABS, Angiogram, EnFace
+from simbench.api.angiography import Angiogram, EnFace
 from simbench.geometry.compiled import kernel
 from simbench.geometry.threads import share_out
 from simbench.geometry.vectors import Array
@@ -29,21 +29,22 @@ def project(scan: Angiogram, device: str = "cpu") -> EnFace:
     beds = whole(ilm, superficial, (inl + opl) / 2, onl, bm, below[0])
     intensity = (10 ** (np.arange(256) * scan.range_db / 2550)).astype(np.float32)
     means = np.empty((len(edges) - 1, count, width), np.float32)
-    spread, peaks = np.empty((count, width), np.float32), np.empty((5, count, width), np.uint8)
+    spread, flow = np.empty((2, count, width), np.float32)
+    peaks = np.empty((len(beds) - 1, count, width), np.uint8)
 
     def project_one(y: int) -> None:
         _reflect(scan.structure[y], edges[:, y], intensity, means[:, y], spread[y])
-        _peak(scan.flow[y], beds[:, y], peaks[:, y])
+        _peak(scan.flow[y], beds[:, y], peaks[:, y], flow[y])
 
     share_out(project_one, count)
     cleaned = subtract_bulk_motion(scan, beds[[0, 1, 3, 4]])
     noise = np.median(means[0])
-    assert (len(means) - 2, len(peaks) - 1) == (len(SLABS), len(PLEXUSES))
     return EnFace(
         thickness_um=np.diff(edges[2:], axis=0).astype(np.float32) * np.float32(axial_um),
         reflectance_db=10 * np.log10(means[2:] / noise),
         spread_db=spread * np.float32(scan.range_db / 255),
         angiograms=peaks[[0, 1, 2, 4]],
+        superficial_flow=flow,
         flow_index=cleaned.flow_index,
         vessels=cleaned.vessels,
         layered=layered,
@@ -70,10 +71,12 @@ def _reflect(image: Array, edges: Array, intensity: Array, means: Array, spread:
 
 
 @kernel
-def _peak(flow: Array, edges: Array, peaks: Array) -> None:
+def _peak(flow: Array, edges: Array, peaks: Array, first_mean: Array) -> None:
     for ascan in range(flow.shape[1]):
         for slab in range(len(peaks)):
-            most = np.uint8(0)
-            for row in range(edges[slab, ascan], edges[slab + 1, ascan]):
-                most = max(most, flow[row, ascan])
+            top, end, most, total = edges[slab, ascan], edges[slab + 1, ascan], np.uint8(0), 0
+            for row in range(top, end):
+                most, total = max(most, flow[row, ascan]), total + np.int64(flow[row, ascan])
             peaks[slab, ascan] = most
+            if slab == 0:
+                first_mean[ascan] = total / max(end - top, 1)
