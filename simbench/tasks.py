@@ -1,5 +1,11 @@
 """The tasks that a scenario can set."""
 
-from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
+from simbench.api.tasks import (
+    Attenuation,
+    Injection,
+    LayerSegmentation,
+    ShadowDetection,
+    VesselAvoidance,
+)
 
-__all__ = ["Injection", "LayerSegmentation", "VesselAvoidance"]
+__all__ = ["Attenuation", "Injection", "LayerSegmentation", "ShadowDetection", "VesselAvoidance"]

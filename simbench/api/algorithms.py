@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 from pydantic.dataclasses import dataclass
 
 from simbench.api import settings as base
+from simbench.api.angiography import Angiogram, EnFace, Reference
 from simbench.api.arrays import MESSAGE, Floats, Vector
 from simbench.api.messages import Command, Estimate, Observation
 from simbench.api.oct import OctScan, ScanField, layer_map
@@ -108,3 +109,15 @@ class Segmenter(Algorithm[Briefing], ABC):
         """Those rows, and each pixel's layer. Override it if layers can be in several pieces."""
         rows = self.segment(image, spacing_um)
         return rows, layer_map(rows, len(image))
+
+
+class ShadowFinder(Algorithm[Reference], ABC):
+    """Works on one angiogram at a time. Its briefing is what healthy eyes look like."""
+
+    @abstractmethod
+    def shadows(self, scan: Angiogram, view: EnFace) -> Array:
+        """A bool map (B-scan, A-scan) of where flow cannot be trusted for want of light."""
+
+    def vessels(self, scan: Angiogram, view: EnFace) -> Array:
+        """Likewise, of the superficial vessels. Density and avascular area are measured on it."""
+        return view.vessels

@@ -48,12 +48,12 @@ class Reference:
 
 @dataclasses.dataclass(frozen=True)
 class Perfusion:
-    """Measures of one scan. One that has too little area to rest on is None."""
+    """Measures of one scan. One that has too little to rest on is None."""
 
     signal_strength_index: float  # 0 to 100
     shadow_pct: float
-    vessel_density_pct: float | None  # outside shadows and the foveal avascular zone
     vessel_density_with_shadows_pct: float | None
+    vessel_density_pct: float | None  # superficial, outside shadows and the fovea
     avascular_area_mm2: float | None  # outside shadows, with the foveal zone
     foveal_zone_mm2: float | None
     discard: str  # why the scan should be discarded; empty if it need not be

@@ -29,4 +29,17 @@ class VesselAvoidance(Settings):
     safety_mm: float = between(0.1, 5, 2.0, "the depth of the forbidden zone around each vessel")
 
 
-Task = Injection | LayerSegmentation | VesselAvoidance
+class ShadowDetection(Settings):
+    """Find the shadows in angiograms of several eyes, each sampled from the phantom."""
+
+    eyes: int = between(1, 1000, 12)
+    diseased_share: float = between(0, 1, 0.5, "of the eyes; the others have no disease")
+
+
+class Attenuation(Settings):
+    """Scan healthy eyes twice with no filter, and through each of six neutral density filters."""
+
+    eyes: int = between(2, 200, 10)
+
+
+Task = Injection | LayerSegmentation | VesselAvoidance | ShadowDetection | Attenuation

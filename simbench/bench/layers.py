@@ -19,11 +19,10 @@ from simbench.bench.timing import Stage
 from simbench.bench.trial import OpenRecord, Trial
 from simbench.formats.toml import sample
 from simbench.geometry.vectors import Array
-from simbench.render.oct import render_oct
+from simbench.render.oct import render_oct, states_without_needle
 from simbench.sim.oct import OctSettings
 from simbench.world.phantom import Disease, RetinaPhantom
 from simbench.world.retina import grow_retina
-from simbench.world.state import STATE
 
 _LESIONS = ("drusen", "detachment", "fluid", "oedema", "atrophy", "membrane")
 
@@ -41,8 +40,7 @@ def render_eye(
     """
     disease = phantom.disease.with_one_certain(_LESIONS, rng) if diseased else Disease()
     retina = grow_retina(phantom.model_copy(update={"disease": disease}), rng)
-    states = np.zeros(bscans, STATE)
-    states["tip_mm"], states["direction"] = (0, 100, 0), (0.6, 0, 0.8)
+    states = states_without_needle(bscans)
     breadth_mm = max(scanner.breadth_mm * (bscans - 1) / bscans, 0.01)
     field = ScanField("cube", (0, 0), rng.uniform(0, math.tau), scanner.width_mm, breadth_mm)
     lines = field.lines(scanner.ascans, bscans)

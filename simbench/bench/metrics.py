@@ -1,7 +1,14 @@
 """Every metric that a scenario can limit, and what it means."""
 
+from simbench.api.angiography import SHADOW_DB
 from simbench.api.oct import LAYER_NAMES
-from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
+from simbench.api.tasks import (
+    Attenuation,
+    Injection,
+    LayerSegmentation,
+    ShadowDetection,
+    VesselAvoidance,
+)
 
 # Closer than this, the pulse and a deep breath could bring the retina up to a resting needle.
 CLEAR_OF_RETINA_UM = 150
@@ -94,8 +101,36 @@ _LAYER_SEGMENTATION = {
     "answered_fraction": "of the columns, for the ILM or BM, whichever is less",
     "perception_ms": "measured median per B-scan",
 }
+_ANGIOGRAPHY = {
+    "shadow_sensitivity": f"of the area that lost {SHADOW_DB:g} dB or more, the share marked",
+    "shadow_specificity": "of the other area, the share not marked",
+    "shadow_error_pct": "of all the area, wrong either way",
+    "shadowed_pct": "of all the area, truly in shadow",
+    "kept_pct": "of the unshadowed area, neither marked nor in a discarded scan",
+    "discarded_pct": "of the scans",
+    "density_error_pct": "vessel density against the true one on the area kept, mean absolute",
+    "perception_ms": "measured median per volume, layers included",
+    "render_ms": "measured median per volume",
+}
+_SHADOW_DETECTION = {
+    "label_sensitivity": "against the paper's density labels, in healthy eyes with occluders",
+    "label_specificity": "the same",
+    "perfusion_loss_marked_pct": "of unshadowed dropout and glaucomatous loss, marked as shadow",
+    "lesions_marked_pct": "the same for cysts, drusen, detachments, fluid and atrophy",
+}
+_ATTENUATION = {
+    "density_r_clear": "Pearson's r of vessel density and signal strength, with no filter",
+    "density_r_before": "the same over all scans, with shadows left in",
+    "density_r_after": "the same with shadows and discarded scans left out",
+    "density_change_pct": "from an eye's first scan to its filtered ones kept, mean absolute",
+    "density_repeatability_pct": "pooled SD between an eye's two scans with no filter",
+    "density_mean_pct": "of the scans kept",
+    "shadow_area_r": "Pearson's r of the area marked and signal strength",
+}
 METRICS: dict[type, dict[str, str]] = {
     Injection: _INJECTION | _CLOSED_LOOP,
     VesselAvoidance: _VESSEL_AVOIDANCE | _CLOSED_LOOP,
     LayerSegmentation: _LAYER_SEGMENTATION,
+    ShadowDetection: _SHADOW_DETECTION | _ANGIOGRAPHY,
+    Attenuation: _ATTENUATION | _ANGIOGRAPHY,
 }

@@ -14,10 +14,23 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from simbench.api.algorithms import Controller, Fixture, Pipeline, Segmenter, VesselPipeline
+from simbench.api.algorithms import (
+    Controller,
+    Fixture,
+    Pipeline,
+    Segmenter,
+    ShadowFinder,
+    VesselPipeline,
+)
 from simbench.api.errors import InputError, PluginError, SimbenchError, unknown_name
 from simbench.api.settings import Settings, explain
-from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
+from simbench.api.tasks import (
+    Attenuation,
+    Injection,
+    LayerSegmentation,
+    ShadowDetection,
+    VesselAvoidance,
+)
 
 _BASES = {
     "perception": Pipeline,
@@ -25,12 +38,15 @@ _BASES = {
     "segmenter": Segmenter,
     "vessel-perception": VesselPipeline,
     "fixture": Fixture,
+    "shadow-finder": ShadowFinder,
 }
 # The kinds of plug-in that `--perception` and `--controller` name, for each task.
 KINDS: dict[type, tuple[str, str]] = {
     Injection: ("perception", "controller"),
     LayerSegmentation: ("segmenter", "controller"),
     VesselAvoidance: ("vessel-perception", "fixture"),
+    ShadowDetection: ("shadow-finder", "controller"),
+    Attenuation: ("shadow-finder", "controller"),
 }
 BUNDLED = {
     "perception": {
@@ -62,6 +78,10 @@ BUNDLED = {
         "paper": "simbench.control.fixtures.baselines:ClosestPoint",
         "tremor-only": "simbench.control.fixtures.baselines:TremorOnly",
         "none": "simbench.control.fixtures.baselines:NoFixture",
+    },
+    "shadow-finder": {
+        "fast": "simbench.perception.angiography.fast:FastShadows",
+        "paper": "simbench.perception.angiography.paper:PaperShadows",
     },
 }
 

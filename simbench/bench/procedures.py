@@ -3,10 +3,18 @@
 from typing import NamedTuple
 
 from simbench.api.settings import Settings
-from simbench.api.tasks import Injection, LayerSegmentation, VesselAvoidance
+from simbench.api.tasks import (
+    Attenuation,
+    Injection,
+    LayerSegmentation,
+    ShadowDetection,
+    VesselAvoidance,
+)
+from simbench.bench.angiography.eyes import AngioRig
 from simbench.bench.rig import HandheldRig, Rig
 from simbench.world.clay.phantom import ClayPhantom
 from simbench.world.phantom import RetinaPhantom
+from simbench.world.vasculature import VascularPhantom
 
 
 class Procedure(NamedTuple):
@@ -18,4 +26,6 @@ PROCEDURES: dict[type, Procedure] = {
     Injection: Procedure(RetinaPhantom, Rig),
     LayerSegmentation: Procedure(RetinaPhantom, Rig),
     VesselAvoidance: Procedure(ClayPhantom, HandheldRig),
+    ShadowDetection: Procedure(VascularPhantom, AngioRig),
+    Attenuation: Procedure(VascularPhantom, AngioRig),
 }

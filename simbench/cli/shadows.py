@@ -14,6 +14,7 @@ def shadows(
         str | None,
         Option(metavar="AXIAL,LATERAL,BETWEEN", help="Geometric voxel size; overrides the file's."),
     ] = None,
+    range_db: Annotated[float, Option(help="Of the structure, from black to white.")] = 56,
     healthy: Annotated[
         Path | None,
         Option(metavar="DIR", help="Build reference maps from these clear scans of healthy eyes."),
@@ -22,7 +23,7 @@ def shadows(
         Path | None, Option(metavar="FILE", help="The reference.npz that --healthy wrote.")
     ] = None,
     shape: options.Shape = None,
-    perception: options.Segmenter = "fast",
+    perception: Annotated[str, Option(help="fast, paper or file.py:Class.")] = "fast",
     changes: options.Changes = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
@@ -36,6 +37,7 @@ def shadows(
             flow,
             out,
             spacing_um=options.parse_numbers(spacing_um, "--spacing-um", "AXIAL,LATERAL,BETWEEN"),
+            range_db=range_db,
             healthy=healthy,
             reference=reference,
             shape=options.parse_shape(shape),
@@ -44,6 +46,6 @@ def shadows(
             overwrite=overwrite,
             progress=progress,
         )
-    print(*tool.summary(found), f"Wrote {out}", sep="\n")
-    if found.discard:
+    print(*tool.summary(found.perfusion), f"Wrote {out}", sep="\n")
+    if found.perfusion.discard:
         raise Exit(1)

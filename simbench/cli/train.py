@@ -9,7 +9,7 @@ from simbench.cli import options
 def train(
     out: options.Out,
     network: Annotated[
-        str, Argument(help="needle, layers, bru-net, paper-focal-dice, ...; see docs/training.md.")
+        str, Argument(help="needle, layers, shadows, bru-net, ...; see docs/training.md.")
     ] = "needle",
     steps: Annotated[int | None, Option(help="By default, about what the shipped one had.")] = None,
     seed: options.Seed = 0,

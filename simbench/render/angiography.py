@@ -3,7 +3,7 @@
 import functools
 import math
 import threading
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 import numpy as np
@@ -17,11 +17,11 @@ from simbench.geometry.threads import share_out
 from simbench.geometry.vectors import Array
 from simbench.render.canvas import Canvas, canvas_for
 from simbench.render.flow import Bands, Blood, decorrelate, perfuse
-from simbench.render.oct import FWHM_PER_SD, optics, render_oct
+from simbench.render.oct import FWHM_PER_SD, optics, render_oct, states_without_needle
 from simbench.render.scanner import Scanner
 from simbench.render.speckle import speckle_pairs
 from simbench.render.sweep import sweep
-from simbench.world.state import STATE, STEP_S
+from simbench.world.state import STEP_S
 from simbench.world.vasculature import PIXEL_MM, VascularEye
 
 _NO_NEEDLE = NeedleShape(0.05, 0.5, 1.0, 2.0, 0.3)
@@ -34,6 +34,7 @@ class AngioScanner(Scanner):
     ascans: int = between(64, 512, about="per B-scan, and B-scans per raster")
     samples: int = between(128, 1024, about="per A-scan")
     width_mm: float = between(1, 8, about="of the square field")
+    display: Literal["log"] = "log"
     bands: int = between(1, 11, 5, "independent bands that the spectrum is split into")
     floor_db: float = between(3, 20, 6.0, "above the noise; weaker light shows no flow")
     drift_um: float = between(0, 20, 1.0, "of the eye between a B-scan and its repeat, median")
@@ -55,12 +56,8 @@ class _Raster:
         count, retina = scanner.ascans, eye.retina
         place_s = 2 * scanner.line_ns / 1e9 / _DUTY
         times_s = place_s * np.arange(count) + fast_axis * (count * place_s + _BETWEEN_RASTERS_S)
-        states = np.zeros(count, STATE)
-        states["tick"], states["tip_mm"], states["direction"] = (
-            times_s / STEP_S,
-            (0, 100, 0),
-            (0.6, 0, 0.8),
-        )
+        states = states_without_needle(count)
+        states["tick"] = times_s / STEP_S
         states["eye_mm"] = rng.normal(0, scanner.registration_um / 1000, (count, 3))
         breadth_mm = scanner.width_mm * (count - 1) / count
         lines = ScanField("cube", (0, 0), 0, scanner.width_mm, breadth_mm).lines(count, count)

@@ -22,11 +22,19 @@ from simbench.render.scanner import Scanner
 from simbench.render.speckle import SPARE_COLUMNS, TABLE_ROWS, gaussian_taps, speckle_table
 from simbench.render.sweep import sweep
 from simbench.world.retina import Retina
+from simbench.world.state import STATE
 
 FWHM_PER_SD = 2.3548
 _DB_PER_OCTAVE = 10 * math.log10(2)
 # Sweeps a described B-scan: its index, canvas, labels, rows of tissue, and the faintest light.
 Sweep = Callable[[int, Canvas, Array, tuple[int, int], Any], None]
+
+
+def states_without_needle(count: int) -> Array:
+    """A still eye, with the needle far to one side."""
+    states = np.zeros(count, STATE)
+    states["tip_mm"], states["direction"] = (0, 100, 0), (0.6, 0, 0.8)
+    return states
 
 
 def render_oct(

@@ -7,10 +7,17 @@ import jinja2
 
 from simbench.bench import record
 from simbench.bench.result import Result
+from simbench.report.angiography_page import AngiographyTimeline
 from simbench.report.injection_page import InjectionTimeline
 from simbench.report.terminal import headline, number
 from simbench.report.timeline import Timeline
 from simbench.report.vessel_page import VesselTimeline
+
+# By a setting that only its tasks have.
+_TIMELINES: dict[str, type[Timeline]] = {
+    "task.safety_mm": VesselTimeline,
+    "rig.octa.bands": AngiographyTimeline,
+}
 
 
 def write_html(
@@ -22,9 +29,8 @@ def write_html(
     )
     environment.filters["number"] = number
     plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
-    timeline: Timeline = (
-        VesselTimeline if "task.safety_mm" in result.settings else InjectionTimeline
-    )(result)
+    kinds = (kind for setting, kind in _TIMELINES.items() if setting in result.settings)
+    timeline = next(kinds, InjectionTimeline)(result)
     for topic, time_ns, content in record.read_record(record_path, timeline.topics):
         timeline.read(topic, time_ns, content)
     page = environment.get_template("report.html").render(

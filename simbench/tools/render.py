@@ -14,11 +14,11 @@ from simbench.bench.clock import EventClock
 from simbench.bench.driver_files import require_simulated
 from simbench.bench.injection import InjectionBench
 from simbench.bench.oracle import true_estimate
-from simbench.bench.plan import check_seed, describe
 from simbench.bench.rig import Rig
 from simbench.formats.images import write_png, write_surfaces
-from simbench.formats.toml import nest, split_groups
+from simbench.geometry.vectors import Array
 from simbench.tools.folders import claim_folder
+from simbench.tools.render_clinic import described, resting_scan, staged_angiogram, write_angiogram
 from simbench.world.phantom import RetinaPhantom
 from simbench.world.state import STEP_NS
 
@@ -33,12 +33,10 @@ def staged_scan(
     settings: Mapping[str, Any] | None = None,
 ) -> tuple[OctScan, InjectionBench]:
     """Drive the needle along its axis to a height, stop it, and scan."""
-    check_seed(seed)
     if not -100 <= tip_above_rpe_um <= 1200:
         raise InputError(f"the tip must be -100 to 1200 µm above the RPE, got {tip_above_rpe_um}.")
-    changes = split_groups(nest(settings or {}), ("phantom", "rig"))
-    eye = describe(RetinaPhantom, "phantom", phantom, Path(), changes["phantom"], seed)[0]
-    devices = describe(Rig, "rig", rig, Path(), changes["rig"], seed)[0]
+    both = described((RetinaPhantom, Rig), (phantom, rig), seed, settings)
+    eye, devices = both["phantom"][0], both["rig"][0]
     require_simulated(devices, "render")
     eye = eye.model_copy(update={"needle": eye.needle.model_copy(update={"aim_error_um": 0.0})})
     clock = EventClock(0)
@@ -67,6 +65,7 @@ def render_phantom(
     *,
     rig: str | Path | None = None,
     seed: int = 0,
+    needle: bool = True,
     tip_above_rpe_um: float = 500.0,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -74,24 +73,40 @@ def render_phantom(
     """Write one scan: `bscan_NNN.png`, its exact labels in `bscan_NNN.csv`, and `scan.json`.
 
     For a clay phantom, write the microscope's two images with their labels, depths and cameras.
+    For one with capillaries, write an angiogram: `structure.npy` and `flow.npy`, with the truth.
     """
-    if "tubes" in read_description("phantom", locate("phantom", phantom)):
+    tables = read_description("phantom", locate("phantom", phantom))
+    if "tubes" in tables:
         from simbench.tools.clay import render_clay, staged_clay
 
         return render_clay(staged_clay(phantom, rig, seed, settings), seed, out, overwrite)
-    scan, bench = staged_scan(phantom, rig or "sim-rescan", seed, tip_above_rpe_um, settings)
-    folder = claim_folder(
-        out, overwrite, ("bscan_[0-9][0-9][0-9].png", "bscan_[0-9][0-9][0-9].csv")
-    )
-    assert bench.oct.labels is not None
-    for index, (image, rows) in enumerate(zip(scan.pixels, bench.oct.labels, strict=True)):
-        write_png(folder / f"bscan_{index:03}.png", image)
-        write_surfaces(folder / f"bscan_{index:03}.csv", rows)
+    if "capillaries" in tables:
+        angiogram = staged_angiogram(phantom, rig or "sim-octa", seed, settings)
+        folder = claim_folder(out, overwrite)
+        facts = write_angiogram(*angiogram, folder)
+    else:
+        pixels, labels, facts = (
+            _with_needle(
+                *staged_scan(phantom, rig or "sim-rescan", seed, tip_above_rpe_um, settings)
+            )
+            if needle
+            else resting_scan(phantom, rig or "sim-rescan", seed, settings)
+        )
+        folder = claim_folder(
+            out, overwrite, ("bscan_[0-9][0-9][0-9].png", "bscan_[0-9][0-9][0-9].csv")
+        )
+        for index, (image, rows) in enumerate(zip(pixels, labels, strict=True)):
+            write_png(folder / f"bscan_{index:03}.png", image)
+            write_surfaces(folder / f"bscan_{index:03}.csv", rows)
+    text = json.dumps({"format": 1, "seed": seed, **facts}, indent=2)
+    (folder / "scan.json").write_text(text + "\n", encoding="utf-8")
+    return folder
+
+
+def _with_needle(scan: OctScan, bench: InjectionBench) -> tuple[Array, Array, dict[str, Any]]:
     layout, truth = scan.layout, true_estimate(bench.world, scan.capture_ns)
     assert truth.tip_to_ilm_mm is not None and truth.tip_to_rpe_mm is not None
     facts = {
-        "format": 1,
-        "seed": seed,
         "axial_spacing_um": 1000 * layout.axial_spacing_mm,
         "lateral_spacing_um": 1000 * layout.lateral_spacing_mm,
         "state": truth.state,
@@ -101,5 +116,5 @@ def render_phantom(
         "origin_mm": layout.origin_mm.tolist(),
         "step_mm": layout.step_mm.tolist(),
     }
-    (folder / "scan.json").write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
-    return folder
+    assert bench.oct.labels is not None
+    return scan.pixels, bench.oct.labels, facts

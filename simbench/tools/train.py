@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from simbench.api.errors import InputError, require_extra, unknown_name
 from simbench.bench.plan import check_seed
@@ -41,6 +42,10 @@ def train_network(
 
     if device == "cuda" and not torch.cuda.is_available():
         raise InputError("device cuda is not available: torch finds no GPU, or is a CPU build.")
+    if network == "shadows":
+        if full_size or start or data or spacing_um:
+            raise InputError("shadows takes only --steps, --seed and --device.")
+        return _train_shadows(Path(out), {"steps": steps, "seed": seed, "device": device}, progress)
     recipe = recipe_for(
         network, full_size, Path(start) if start else None, Path(data) if data else None, spacing_um
     )
@@ -60,6 +65,18 @@ def train_network(
         folder / f"{network}.onnx",
         lambda step, loss: progress(f"loss {loss:.3f}", step, total),
     )
+
+
+def _train_shadows(
+    out: Path, plan: dict[str, Any], progress: Callable[[str, int, int], None]
+) -> Path:
+    require_extra("train", "imblearn")
+    from simbench.train.angiography import clinic, recipe
+
+    folder = claim_folder(out, overwrite=(out / "scans").is_dir())
+    eyes = clinic.visits(clinic.EYES, plan["seed"], folder / "scans", progress)
+    plan = plan | {"steps": plan["steps"] or recipe.STEPS}
+    return recipe.train_shadows(eyes, plan, folder, progress)
 
 
 def _fingerprint(place: str | Path | None) -> str | None:

@@ -123,7 +123,7 @@ def recipe_for(
 ) -> Recipe:
     recipes = _recipes(full_size)
     if network not in recipes:
-        raise unknown_name("network", network, recipes)
+        raise unknown_name("network", network, [*recipes, "shadows"])
     if full_size and network in (*_MIXES, "paper-mask", "vessels"):
         raise InputError(f"{network} has one size only; --full-size is for the papers' networks.")
     recipe = dataclasses.replace(recipes[network], start=start)

@@ -1,6 +1,7 @@
 """What stands in the beam before it reaches the retina, and how much light each takes."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -103,9 +104,9 @@ def place_occluders(occluders: Occluders, rng: np.random.Generator) -> Array:
         centre = sides[0] * (vignette.distance_mm - radius)
         shades.append((vignette.loss_db, centre, _STILL, (1, 0), 0, radius, -vignette.edge_mm))
     if draws[1] < filament.chance:
-        centre, axis = sides[1] * filament.distance_mm, (-sides[1][1], sides[1][0])
+        centre, along = sides[1] * filament.distance_mm, (-sides[1][1], sides[1][0])
         size = (_FAR_MM, filament.width_mm / 2, filament.softness * filament.width_mm)
-        shades.append((filament.loss_db, centre, _STILL, axis, *size))
+        shades.append((filament.loss_db, centre, _STILL, along, *size))
     if draws[2] < occluders.floaters.chance:
         for _ in range(rng.integers(occluders.floaters.most) + 1):
             shades += _strand(occluders.floaters, rng)
@@ -120,7 +121,8 @@ def _strand(floaters: Floaters, rng: np.random.Generator) -> list[tuple[object, 
         floaters.radius_mm,
         floaters.speed_mm_s,
     )
-    velocity, links = speed * _toward(rng.uniform(0, math.tau)), []
+    velocity = speed * _toward(rng.uniform(0, math.tau))
+    links: list[tuple[Any, ...]] = []
     for _ in range(rng.integers(4) + 1):
         axis, half = _toward(angle), radius * rng.uniform(0, 1.5)
         size = (half, radius, 2 * floaters.softness * radius)

@@ -23,6 +23,11 @@ from simbench.world.vasculature import (
 class AngioRig(Settings):
     octa: AngioScanner
 
+    @property
+    def oct(self) -> AngioScanner:
+        """As code that takes any rig knows it."""
+        return self.octa
+
 
 class Truth(NamedTuple):
     """En-face maps."""

@@ -71,7 +71,7 @@ def _fit(sums: Array) -> tuple[Array, Array]:
 def _moments(structure: Array, flow: Array, bounds: Array, sums: Array) -> None:
     """Of the retina's voxels that are over the scanner's own floor, and so have any flow."""
     for ascan in range(flow.shape[1]):
-        count = r = d = rr = rd = dd = 0
+        count = r = d = rr = rd = dd = np.int64(0)
         for row in range(bounds[0, ascan], bounds[3, ascan]):
             change = np.int64(flow[row, ascan])
             light = np.int64(structure[row, ascan]) * (change > 0)
@@ -85,7 +85,7 @@ def _moments(structure: Array, flow: Array, bounds: Array, sums: Array) -> None:
 def _pass(
     structure: Array, flow: Array, bounds: Array, slope: Array, level: Array, found: Array
 ) -> None:
-    """The most by which D passes T, superficially and in the inner retina, and the mean that does."""
+    """The most that D passes T by, superficially and in the inner retina; and the flow index."""
     zero = np.float32(0)
     for ascan in range(flow.shape[1]):
         most = total = zero

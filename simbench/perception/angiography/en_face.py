@@ -63,7 +63,7 @@ def _reflect(image: Array, edges: Array, intensity: Array, means: Array, spread:
                 total += intensity[image[row, ascan]]
             means[slab, ascan] = total / (end - top)
         top, end = edges[2, ascan], edges[len(edges) - 2, ascan]
-        rows, first, second = max(end - top, 1), 0, 0
+        rows, first, second = max(end - top, 1), np.int64(0), np.int64(0)
         for row in range(top, end):
             grey = np.int64(image[row, ascan])
             first, second = first + grey, second + grey * grey
@@ -74,7 +74,8 @@ def _reflect(image: Array, edges: Array, intensity: Array, means: Array, spread:
 def _peak(flow: Array, edges: Array, peaks: Array, first_mean: Array) -> None:
     for ascan in range(flow.shape[1]):
         for slab in range(len(peaks)):
-            top, end, most, total = edges[slab, ascan], edges[slab + 1, ascan], np.uint8(0), 0
+            top, end = edges[slab, ascan], edges[slab + 1, ascan]
+            most, total = np.uint8(0), np.int64(0)
             for row in range(top, end):
                 most, total = max(most, flow[row, ascan]), total + np.int64(flow[row, ascan])
             peaks[slab, ascan] = most

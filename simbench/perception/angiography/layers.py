@@ -17,7 +17,7 @@ _USUAL_UM = np.array([-285, -253, -193, -165, -139, -66, -42, 0])[:, None, None]
 
 
 def volume_layers(network: Network, scan: Angiogram) -> tuple[Array, Array]:
-    """The rows (surface, B-scan, A-scan) from the ILM to BM, with no gaps, and where both were seen.
+    """The rows (surface, B-scan, A-scan) from the ILM to BM, with no gaps, and where all showed.
 
     Neighbouring B-scans are averaged first, which lets the layers show through fainter light.
     """
@@ -33,7 +33,7 @@ def volume_layers(network: Network, scan: Angiogram) -> tuple[Array, Array]:
         rows[:, band] = found[ILM:]
 
     share_out(segment, bands)
-    seen = np.isfinite(rows).all(axis=0)
+    seen: Array = np.array(np.isfinite(rows).all(axis=0), np.uint8)
     if seen.mean() < 0.01:
         brightest = scan.structure[:: max(count // 16, 1)].mean(axis=(0, 2)).argmax()
         rows[:] = brightest + _USUAL_UM / axial_um
@@ -42,7 +42,7 @@ def volume_layers(network: Network, scan: Angiogram) -> tuple[Array, Array]:
         floor = _filled(rows[-1], cell_um)
         rows = floor + np.stack([_filled(each, cell_um) for each in rows - rows[-1]])
     rows = np.stack([cv2.resize(each, (width, count)) for each in rows])
-    seen = cv2.resize(seen.astype(np.uint8), (width, count), interpolation=cv2.INTER_NEAREST_EXACT)
+    seen = cv2.resize(seen, (width, count), interpolation=cv2.INTER_NEAREST_EXACT)
     return np.maximum.accumulate(rows), seen > 0
 
 
