@@ -20,12 +20,13 @@ from simbench.world.vasculature import VascularPhantom
 class Procedure(NamedTuple):
     phantom: type[Settings]
     rig: type[Settings]
+    usual: tuple[str, str] = ("porcine-retina", "sim-rescan")  # if a scenario names neither
 
 
 PROCEDURES: dict[type, Procedure] = {
     Injection: Procedure(RetinaPhantom, Rig),
     LayerSegmentation: Procedure(RetinaPhantom, Rig),
-    VesselAvoidance: Procedure(ClayPhantom, HandheldRig),
-    ShadowDetection: Procedure(VascularPhantom, AngioRig),
-    Attenuation: Procedure(VascularPhantom, AngioRig),
+    VesselAvoidance: Procedure(ClayPhantom, HandheldRig, ("clay-vessels", "sim-micron")),
+    ShadowDetection: Procedure(VascularPhantom, AngioRig, ("vascular-macula", "sim-octa")),
+    Attenuation: Procedure(VascularPhantom, AngioRig, ("vascular-macula", "sim-octa")),
 }

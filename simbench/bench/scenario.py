@@ -8,9 +8,10 @@ from typing import Any
 
 from simbench.api.algorithms import Algorithm
 from simbench.api.errors import InputError
-from simbench.api.tasks import Task, VesselAvoidance
+from simbench.api.tasks import Task
 from simbench.bench.catalog import locate
 from simbench.bench.plugins import import_file
+from simbench.bench.procedures import PROCEDURES
 from simbench.sim.faults.kinds import KINDS, Fault
 
 
@@ -63,8 +64,7 @@ class Scenario:
     def __post_init__(self) -> None:
         if not isinstance(self.task, Task):
             raise InputError(f"task must be one of simbench.tasks, got {self.task!r}.")
-        clay = isinstance(self.task, VesselAvoidance)
-        usual = ("clay-vessels", "sim-micron") if clay else ("porcine-retina", "sim-rescan")
+        usual = PROCEDURES[type(self.task)].usual
         for name, default in zip(("phantom", "rig"), usual, strict=True):
             if getattr(self, name) == "":
                 object.__setattr__(self, name, default)
