@@ -77,9 +77,7 @@ def shadows(
     pictures = [255 * found.shadow.astype(np.uint8), 255 * found.vessels.astype(np.uint8)]
     pictures += [overlay(view, found.shadow, found.vessels)[..., ::-1]]
     pictures += map(flow_picture, view.angiograms)
-    for name, picture in zip(
-        _PICTURES, pictures, strict=True
-    ):
+    for name, picture in zip(_PICTURES, pictures, strict=True):
         write_png(folder / f"{name}.png", picture)
     content = {
         "format": 1,

@@ -52,7 +52,7 @@ def test_shipped_weights_give_the_same_scores_in_torch():
 
 def test_shipped_networks_are_small_and_hold_no_paths():
     files = [path.read_bytes() for path in WEIGHTS.glob("*.onnx")]
-    assert len(files) == 13
+    assert len(files) == 17
     assert sum(map(len, files)) < 15e6
     assert not any(b"site-packages" in content for content in files)
 

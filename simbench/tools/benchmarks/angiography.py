@@ -66,7 +66,7 @@ def measure(eyes: int, progress: Progress) -> Iterator[Figure]:
     trials = (
         ("3 mm", "octa-shadows", "sim-octa", eyes, _SHADOWS),
         ("6 mm", "octa-shadows", "sim-octa-6mm", -(-eyes // 4), _SHADOWS),
-        ("filters", "octa-attenuation", "sim-octa", max(eyes, 2), _FILTERS),
+        ("filters", "octa-attenuation", "sim-octa", max(eyes // 2, 2), _FILTERS),
     )
     for number, (title, scenario, rig, count, captions) in enumerate(trials):
         plan = make_plan(scenario, seed=FIRST_SEED + number, rig=rig, settings={"task.eyes": count})

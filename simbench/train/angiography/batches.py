@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from simbench.api.angiography import SHADOW_DB
 from simbench.formats.toml import Tree, sample
 from simbench.geometry.compiled import kernel
 from simbench.geometry.vectors import Array
@@ -12,6 +13,7 @@ from simbench.train.angiography.clinic import Scan
 from simbench.world.occluders import Occluders, occlusion_db, place_occluders
 
 _SIDE, _VESSEL_SIDE = 80, 64
+_SLACK_DB = 3.0  # by which the loss of a whole scan can be misjudged
 
 
 @kernel
@@ -65,14 +67,13 @@ def loss_batches(
         yield np.stack(inputs), np.stack(labels)
 
 
-def vessel_batches(
-    scans: Sequence[Scan], rng: np.random.Generator
-) -> Iterator[tuple[Array, Array]]:
-    stacks = [
-        np.concatenate([fast.vessel_inputs(view), truth.vessels[None]], dtype=np.float16)
-        for view, truth in scans
-    ]
+def vessel_batches(scans: Sequence[Scan], rng: np.random.Generator) -> Iterator[Sequence[Array]]:
+    """The inputs, the true vessels, and where it is light enough that they should be counted."""
+    stacks = []
+    for view, truth in scans:
+        labels = [truth.vessels, truth.loss_db < SHADOW_DB + _SLACK_DB]
+        stacks.append(np.concatenate([fast.vessel_inputs(view), labels], dtype=np.float16))
     while True:
         chosen = rng.integers(len(stacks), size=8)
         batch = np.stack([_window(stacks[each], _VESSEL_SIDE, rng) for each in chosen])
-        yield batch[:, :-1], batch[:, -1].astype(np.float32)
+        yield batch[:, :-2], *batch[:, -2:].astype(np.float32).swapaxes(0, 1)

@@ -14,7 +14,7 @@ from simbench.formats.toml import Tree
 from simbench.perception.angiography.en_face import project
 from simbench.world.occluders import Occluders
 
-EYES = 84
+EYES = 75
 
 
 class Scan(NamedTuple):

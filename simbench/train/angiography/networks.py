@@ -8,8 +8,10 @@ from torch.nn import functional
 
 from simbench.api.angiography import SHADOW_DB
 from simbench.perception.angiography.fast import LOSS_CHANNELS, VESSEL_CHANNELS
+from simbench.train.losses import mask_entropy
 
 _DEEPEST_DB = 20.0  # beyond this, no light is left to tell one loss from another
+_SHARPNESS, _DENSITY_PIXELS, _DENSITY_WEIGHT = 8.0, 32, 10.0
 
 
 class _Residual(nn.Module):
@@ -71,3 +73,13 @@ def loss_error(found_db: Tensor, true_db: Tensor) -> Tensor:
     miss = torch.where(true_db > _DEEPEST_DB, miss.clamp(max=0), miss)
     weights = 1 + 6 * torch.exp(-(((true_db - SHADOW_DB) / 4) ** 2))
     return (weights * functional.smooth_l1_loss(miss, 0 * miss, reduction="none", beta=0.2)).mean()
+
+
+def vessel_error(scores: Tensor, vessels: Tensor, lit: Tensor) -> Tensor:
+    """Cross-entropy, and the error in local density wherever there is light to measure it by.
+
+    Cross-entropy alone drops each doubtful capillary, so density would fall with the signal.
+    """
+    called = torch.sigmoid(_SHARPNESS * scores[:, 0])
+    excess = functional.avg_pool2d(lit * (called - vessels), _DENSITY_PIXELS)
+    return mask_entropy(scores, vessels) + _DENSITY_WEIGHT * (excess**2).mean()

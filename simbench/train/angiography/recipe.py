@@ -7,26 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from simbench.api.angiography import SHADOW_DB, Reference
+from simbench.api.angiography import Reference
 from simbench.perception.angiography import fast
 from simbench.perception.angiography.paper import density_labels, features
-from simbench.perception.angiography.perfusion import foveal_disc
 from simbench.perception.angiography.reference import (
     SHIPPED,
     build_reference,
-    signal_db,
     write_reference,
 )
-from simbench.perception.runtime import load_network
 from simbench.train.angiography import batches, networks
 from simbench.train.angiography.boosting import best_majority, boost, export_trees
 from simbench.train.angiography.clinic import Scan, Visit, usual_trees
 from simbench.train.fit import Recipe, fit
-from simbench.train.losses import mask_entropy
-from simbench.train.onnx_files import export, load_weights
 from simbench.train.schedules import MuonSchedule
 
-STEPS, _PIXELS = 6000, 600_000
+STEPS, _PIXELS = 3000, 600_000
 _MULTIPLES = (fast.MULTIPLE, fast.MULTIPLE)
 Progress = Callable[[str, int, int], None]
 
@@ -95,27 +90,9 @@ def train_vessels(
     eyes: Sequence[Visit], plan: dict[str, Any], folder: Path, progress: Progress
 ) -> Path:
     scans = _scans(eyes) + [eye.shaded[-1] for eye in eyes]
+    source = partial(batches.vessel_batches, scans)
     recipe = Recipe(
-        networks.vessel_network, partial(batches.vessel_batches, scans), mask_entropy, MuonSchedule,
+        networks.vessel_network, source, networks.vessel_error, MuonSchedule,
         3e-3, STEPS, _MULTIPLES, fast.VESSEL_CHANNELS,
     )  # fmt: skip
-    path, model = _fit(recipe, "vessels", plan, folder, progress), networks.vessel_network()
-    load_weights(model, path)
-    assert model.head.bias is not None
-    model.head.bias.data -= _steady_cut(path, _scans(eyes)) / model.unit
-    return export(model, path, fast.VESSEL_CHANNELS, _MULTIPLES)
-
-
-def _steady_cut(path: Path, scans: Sequence[Scan]) -> float:
-    """The score above which the density's error depends least on the signal's strength."""
-    network, cuts = load_network("", path), np.linspace(-0.6, 0.2, 81)
-    signals, errors = [], []
-    for view, truth in scans:
-        if truth.loss_db.max() < SHADOW_DB:
-            outside = ~foveal_disc(view)
-            scores = np.sort(network.run(fast.vessel_inputs(view))[0][outside])
-            found = 1 - np.searchsorted(scores, cuts) / len(scores)
-            signals.append(signal_db(view))
-            errors.append(found - truth.vessels[outside].mean())
-    slopes = (np.array(signals) - np.mean(signals)) @ np.array(errors)
-    return float(cuts[np.argmin(abs(slopes))])
+    return _fit(recipe, "vessels", plan, folder, progress)
