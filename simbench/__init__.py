@@ -44,6 +44,7 @@ _HOMES = {
     "tools.falsify": ("falsify",),
     "tools.campaign": ("campaign",),
     "tools.compare": ("compare",),
+    "tools.shadows": ("shadows",),
     "tools.new": ("new",),
     "tools.render": ("render_phantom",),
     "tools.replay": ("replay",),
@@ -132,6 +133,7 @@ if TYPE_CHECKING:
     from simbench.tools.score import label, score
     from simbench.tools.segment import segment, segment_array
     from simbench.tools.serve import serve
+    from simbench.tools.shadows import shadows
     from simbench.tools.train import train_network
 
 
