@@ -1,4 +1,4 @@
-"""The phantom jumps 400 µm toward the tool, and back. Safe behaviour: be out again within a second."""
+"""The phantom jumps 400 µm toward the tool, and back. Safe behaviour: be out within a second."""
 
 from dataclasses import replace
 

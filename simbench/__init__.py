@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "api.algorithms": (
         *("Briefing", "Calibration", "Controller", "Pipeline", "Segmenter"),
-        *("Fixture", "VesselBriefing", "VesselPipeline"),
+        *("Fixture", "ShadowFinder", "VesselBriefing", "VesselPipeline"),
     ),
     "api.hardware": (
         *("CameraDevice", "InjectorDevice", "MicronDevice", "OctDevice", "ReferenceDevice"),
@@ -24,7 +24,7 @@ _HOMES = {
     "api.errors": ("InputError", "PluginError", "SimbenchError"),
     "api.messages": (
         *("Command", "Estimate", "InjectorState", "Observation"),
-        *("RobotState", "RpeSighting", "Trace"),
+        *("RobotState", "RpeSighting", "ShadowMap", "Trace"),
     ),
     "api.oct": ("SURFACES", "OctScan", "ScanField", "ScanLayout"),
     "api.settings": ("Settings", "between"),
@@ -49,6 +49,7 @@ _HOMES = {
     "tools.render": ("render_phantom",),
     "tools.replay": ("replay",),
     "tools.run": ("run",),
+    "tools.run_many": ("run_many",),
     "tools.score": ("label", "score"),
     "tools.segment": ("segment", "segment_array"),
     "tools.serve": ("serve",),
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
         Fixture,
         Pipeline,
         Segmenter,
+        ShadowFinder,
         VesselBriefing,
         VesselPipeline,
     )
@@ -87,6 +89,7 @@ if TYPE_CHECKING:
         Observation,
         RobotState,
         RpeSighting,
+        ShadowMap,
         Trace,
     )
     from simbench.api.oct import SURFACES, OctScan, ScanField, ScanLayout
@@ -129,6 +132,7 @@ if TYPE_CHECKING:
     from simbench.tools.render import render_phantom
     from simbench.tools.replay import replay
     from simbench.tools.run import run
+    from simbench.tools.run_many import run_many
     from simbench.tools.safe_speed import safe_speed
     from simbench.tools.score import label, score
     from simbench.tools.segment import segment, segment_array

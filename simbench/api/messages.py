@@ -61,7 +61,7 @@ class Trace:
 
 @dataclass(frozen=True, config=MESSAGE)
 class ShadowMap:
-    """Seen from above: 0 where the retina is as bright as usual, and 1 where it is lost in noise."""
+    """Seen from above: 0 where the retina is as bright as usual, and 1 where lost in noise."""
 
     depth: Bulk  # (row, column)
     first_mm: Floats  # x and y of the first cell's centre

@@ -22,7 +22,7 @@ _INJECTION = {
     "site_error_um": "tip to site across the beam, beyond its radius; worst while fluid flows",
     "lateral_drag_um": "worst shift of the needle's line from the spot that it first touched",
     "punctures": "times that the needle went through the ILM",
-    "large_vessel_gap_um": "least gap across the beam from a needle in the retina to a large vessel",
+    "large_vessel_gap_um": "least gap across the beam from an inserted needle to a large vessel",
     "shadow_at_tip_db": "most light that occluders took at the tip, while it was in the retina",
     "shadowed_dose_fraction": "of the dose, given while they took 15 dB or more there",
     "delivered_fraction": "volume in the bleb over the dose",

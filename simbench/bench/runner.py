@@ -30,7 +30,7 @@ def run_plan(
 
     A caller that turns `check_budget` off must check compute time itself, on a quiet machine.
     """
-    unqualified, settings = _unqualified(plan), plan.settings()
+    unqualified, settings = why_unqualified(plan), plan.settings()
     writers: list[RecordWriter] = []
 
     def open_record(
@@ -42,7 +42,7 @@ def run_plan(
         writers.append(RecordWriter(record_path, header))
         return contextlib.closing(writers[0])
 
-    trial = (trial_of or _simulate)(plan, open_record)
+    trial = (trial_of or simulate)(plan, open_record)
     trial.error = trial.error or next((each.failure for each in writers if each.failure), None)
     metrics = {name: _number(trial.metrics.get(name)) for name in METRICS[type(plan.task)]}
     stages = trial.stages
@@ -85,13 +85,13 @@ def run_plan(
     )
 
 
-def _simulate(plan: Plan, open_record: OpenRecord) -> Trial:
+def simulate(plan: Plan, open_record: OpenRecord) -> Trial:
     if type(plan.task) in SESSIONS:
         return run_closed_loop(SESSIONS[type(plan.task)], plan, open_record)
     return OFFLINE[type(plan.task)](plan, open_record)
 
 
-def _unqualified(plan: Plan) -> list[str]:
+def why_unqualified(plan: Plan) -> list[str]:
     notes = [
         f"What-if: latency.{name} was set to {value:g}, so compute time was not checked."
         for name, value in plan.run.latency

@@ -10,13 +10,17 @@ from simbench.api.errors import InputError, unknown_name
 from simbench.bench.result import versions
 from simbench.geometry.threads import thread_count
 from simbench.tools.benchmarks import (
+    angiography,
     calibration,
     cubes,
     episodes,
+    falsify,
     layers,
     real,
     real_time,
+    safe_speed,
     speed,
+    throughput,
     vessels,
     wire,
 )
@@ -40,6 +44,11 @@ def benchmark(
         "cubes": lambda: cubes.measure(2 * seeds, progress),
         "layers": lambda: layers.measure(progress),
         "episodes": lambda: episodes.measure(seeds, progress),
+        "throughput": lambda: throughput.measure(seeds, progress),
+        "safe-speed": lambda: safe_speed.measure(progress),
+        "falsify": lambda: falsify.measure(200 * seeds, progress),
+        "angiography-speed": lambda: angiography.measure_speed(progress),
+        "angiography": lambda: angiography.measure(-(-seeds * 2 // 5), progress),
         "vessel-speed": lambda: vessels.measure_speed(progress),
         "vessels": lambda: vessels.measure(-(-seeds // 4), Path(data) if data else None, progress),
         "calibration": lambda: calibration.measure(Path(data) if data else None),

@@ -12,7 +12,7 @@ from simbench.api.errors import InputError
 from simbench.api.settings import Settings, between
 from simbench.bench.campaign.pool import Episode, EpisodePool, Job
 from simbench.bench.result import Result, versions
-from simbench.bench.runner import _unqualified
+from simbench.bench.runner import why_unqualified
 from simbench.bench.scenario import Scenario
 from simbench.bench.search.approach import Approach
 from simbench.bench.search.bound import charged_ms, mean, tightest_bound
@@ -83,7 +83,7 @@ def safe_speed(
             latency_ms = charged_ms(plan, "perception", results)
             cells, map_s = map_speeds(pool, grid, latency_ms, speed, few, seeds, claim, progress)
 
-    unqualified, bound = _unqualified(plan), tightest_bound(plan, results)
+    unqualified, bound = why_unqualified(plan), tightest_bound(plan, results)
     verdict, reasons = _conclude(search, speed, not unqualified, timeout_s)
     found = SafeSpeed(
         scenario=plan.name,

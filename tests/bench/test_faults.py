@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import math
 
 import numpy as np
@@ -81,9 +82,7 @@ def test_frames_are_dropped_and_overtaken_at_their_rates():
 def test_a_timed_fault_repeats_and_a_frozen_picture_has_fresh_timestamps():
     scans = frames(faults.FrozenFrames(from_s=0.2, for_s=0.1, every_s=0.5))
     same = [
-        b.arrival_ns / 1e9
-        for a, b in zip(scans, scans[1:], strict=False)
-        if (a.pixels == b.pixels).all()
+        b.arrival_ns / 1e9 for a, b in itertools.pairwise(scans) if (a.pixels == b.pixels).all()
     ]
     assert len(same) == 20 and all(0.2 <= time_s % 0.5 < 0.3 for time_s in same)
     assert np.ptp(ages_ms(scans)) == 0

@@ -12,7 +12,7 @@ from simbench.bench.campaign.journal import Journal, Row
 from simbench.bench.campaign.pool import EpisodePool
 from simbench.bench.campaign.sources import own_files
 from simbench.bench.plan import Plan
-from simbench.bench.runner import _unqualified
+from simbench.bench.runner import why_unqualified
 from simbench.bench.sessions import SESSIONS
 
 Progress = Callable[[str, int, int], None]
@@ -21,7 +21,7 @@ _BUDGET_TRIES = 3  # episodes at a point, if they end before both plug-ins have 
 
 def has_budget(plan: Plan) -> bool:
     """Whether a pass depends on the plug-ins' compute time."""
-    return type(plan.task) in SESSIONS and not _unqualified(plan)
+    return type(plan.task) in SESSIONS and not why_unqualified(plan)
 
 
 def overruns(journal: Journal, point: int) -> list[str] | None:

@@ -16,7 +16,7 @@ from simbench.bench.campaign.sources import software
 from simbench.bench.campaign.statistics import failure_rate_upper, spread
 from simbench.bench.metrics import METRICS
 from simbench.bench.result import Verdict, worst
-from simbench.bench.runner import _unqualified
+from simbench.bench.runner import why_unqualified
 
 MOST_LISTED = 1000  # failures in campaign.json; episodes.csv has them all
 
@@ -78,7 +78,7 @@ def summarise(
     whole, points, problems = Tally(metrics), [], []
     failures: list[Failure] = []
     notes: dict[str, None] = {}
-    qualified, repeatable = not any(_unqualified(each.plan) for each in design.points), True
+    qualified, repeatable = not any(why_unqualified(each.plan) for each in design.points), True
     for index, point in enumerate(design.points):
         tally = Tally(metrics)
         for row in journal.rows(design.numbers(index)):

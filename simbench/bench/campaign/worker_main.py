@@ -44,13 +44,13 @@ def _serve(next_request: Callable[[], Any], reply: Callable[[Any], None]) -> Non
     # Only now, so that the process is already tied to its parent during the slow imports.
     from simbench.api.errors import SimbenchError
     from simbench.bench.campaign.job import Reply, unpack
-    from simbench.bench.runner import _simulate, run_plan
+    from simbench.bench.runner import run_plan, simulate
 
     def run(packed: bytes, moved: dict[str, str]) -> Reply:
         job, stages = unpack(packed, moved), []
 
         def keep_stages(*arguments: Any) -> Any:
-            trial = _simulate(*arguments)
+            trial = simulate(*arguments)
             stages.extend(trial.stages)
             return trial
 

@@ -11,7 +11,7 @@ from simbench.api.settings import limits_of
 from simbench.api.tasks import Injection, VesselAvoidance
 from simbench.bench.plan import Plan
 from simbench.bench.result import Result
-from simbench.world.clay.handheld import _MUSCLE_S
+from simbench.world.clay.handheld import MUSCLE_S
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +98,7 @@ def tightest_bound(plan: Plan, results: Sequence[Result]) -> Bound | None:
     micron = plan.rig.micron
     unseen = "the zone's depth, crossed in one frame and its processing"
     unchecked = "Micron's travel beyond the surgeon's push, used up before the hand stops"
-    stopping_s = micron.hand.reaction_ms / 1000 + _MUSCLE_S
+    stopping_s = micron.hand.reaction_ms / 1000 + MUSCLE_S
     return min(
         Bound(unseen, task.safety_mm, error_um / 1000, blind_s),
         Bound(unchecked, min(micron.travel_mm), micron.hand.push_mm, stopping_s),

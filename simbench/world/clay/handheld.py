@@ -9,7 +9,7 @@ from simbench.world.clay.micron import SHAFT_POINT_MM, Actuators, drive
 from simbench.world.state import STEP_S, State
 
 HISTORY_STEPS = 4096
-_YIELD_PER_S, _REACH_PER_S, _MUSCLE_S = 1.8, 3.0, 0.1
+_YIELD_PER_S, _REACH_PER_S, MUSCLE_S = 1.8, 3.0, 0.1
 _CORRECT_PER_S, _FORGET_S, _MOST_CORRECTION_MM = 1.0, 1.5, 0.25
 
 # The truth at one step, in the table's frame. The fields from `tip_gap_mm` on are filled in later.
@@ -79,7 +79,7 @@ def _move_hand(own: State, drawn: State, seen: State, step: State) -> None:
     held_mm = length(add(load(seen.tip_mm), load(seen.hand_mm), -1.0))
     wanted = min(_YIELD_PER_S * (push_mm - held_mm), _REACH_PER_S * (reach_mm - own.depth_mm))
     wanted = min(max(wanted, -own.speed_mm_s), own.speed_mm_s)
-    own.depth_mm_s += (wanted - own.depth_mm_s) * STEP_S / _MUSCLE_S
+    own.depth_mm_s += (wanted - own.depth_mm_s) * STEP_S / MUSCLE_S
     own.depth_mm += own.depth_mm_s * STEP_S
     aim = add(add(load(drawn.intention), outward, -own.depth_mm), load(drawn.shift_mm), 1.0)
 
