@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
-from simbench import Scenario, faults
+from simbench import Limit, Scenario, faults
 
+exact = Scenario.load("subretinal-injection")
 scenario = replace(
-    Scenario.load("subretinal-injection"),
+    exact,
     faults=[faults.WrongIndex(error_pct=(-5, 5))],
+    # So near the RPE, even no correction at all can end in the zone. On the way there it shows.
+    limits=[*exact.limits, Limit("rpe_distance_error_um", at_most=40)],
 )

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import find, given, settings
 from hypothesis import strategies as st
 
 import simbench
@@ -16,6 +16,7 @@ from simbench.sim.faults.kinds import KINDS
 LINES = {"rig.oct.pattern": "line", "rig.oct.ascans": 270, "rig.oct.samples": 256}  # 10 ms each
 STILL = {f"phantom.motion.{name}": 0 for name in ("heartbeat_um", "breathing_um", "drift_um_s")}
 FREE = {"latency.perception_ms": 0, "latency.controller_ms": 0}
+FRESH = settings(database=None, max_examples=500)
 
 
 def with_faults(*some, name="subretinal-injection"):
@@ -215,15 +216,15 @@ def test_the_strategies_give_runs_that_start(eye, pose, some):
 
 
 def test_the_strategies_reach_every_fault_and_shrink_to_nominal():
-    from hypothesis import find
-
     for task in (tasks.Injection, tasks.VesselAvoidance):
         for kind in (each for each in KINDS.values() if task in each.tasks):
-            least = find(strategies.faults(task, [kind]), lambda fault: True)
+            least = find(strategies.faults(task, [kind]), lambda fault: True, settings=FRESH)
             assert (type(least), least.after, least.from_s) == (kind, "start", 0)
-    delay = find(strategies.faults(kinds=[faults.Delay]), lambda fault: fault.ms > 100)
+    delay = find(
+        strategies.faults(kinds=[faults.Delay]), lambda fault: fault.ms > 100, settings=FRESH
+    )
     assert delay.ms == pytest.approx(100.5)
-    eye = find(strategies.phantoms("clay-vessels"), lambda eye: True)
+    eye = find(strategies.phantoms("clay-vessels"), lambda eye: True, settings=FRESH)
     assert make_plan("vessel-avoidance", settings=eye, seed=1).phantom == (
         make_plan("vessel-avoidance", settings=eye, seed=2).phantom
     )

@@ -26,11 +26,11 @@ class FlippedSign(Predictive):
 
 
 class MillimetresForMicrometres(Predictive):
-    """Divides the target by 1,000 twice."""
+    """Takes the task's micrometres for millimetres."""
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.target_mm /= 1000
+        self.target_mm = self.briefing.task.target_above_rpe_um
 
 
 class NoIndexCorrection(Fast):
@@ -123,7 +123,7 @@ def broken(result):
     [
         ("controller", FlippedSign, "", "delivered_fraction"),
         ("controller", MillimetresForMicrometres, "", "delivered_fraction"),
-        ("perception", NoIndexCorrection, "", "delivered_fraction"),
+        ("perception", NoIndexCorrection, "-wrong-index", "rpe_distance_error_um"),
         ("perception", MirrorForTheTip, "", "delivered_fraction"),
         ("controller", TimestampsIgnored, "-laggy-link", "rpe_penetration_um"),
         ("controller", NoStaleCheck, "-blackout", "depth_error_um"),

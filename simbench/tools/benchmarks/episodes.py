@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from simbench.bench.campaign import pool
+from simbench.bench.campaign.statistics import failure_rate_upper
 from simbench.bench.result import Result
 from simbench.tools.benchmarks.figure import Figure, Progress
 
@@ -28,6 +29,27 @@ def run_all(jobs: list[Job], progress: Progress) -> dict[str, list[Result]]:
     return runs
 
 
+def completed_pct(runs: list[Result]) -> float:
+    """An injection counts only with 90% of its dose in the bleb."""
+    doses = [run.metrics.get("delivered_fraction", 1) or 0 for run in runs]
+    done = np.array([run.outcome == "completed" for run in runs])
+    return 100 * float(np.mean(done & (np.array(doses) >= 0.9)))
+
+
+def measure_harm(seeds: int, progress: Progress) -> Iterator[Figure]:
+    """The default injection alone, often enough to bound its rate of harm."""
+    jobs: list[Job] = [("", "subretinal-injection", {"seed": FIRST_SEED + k}) for k in range(seeds)]
+    runs = run_all(jobs, progress)[""]
+    harmed = sum(run.outcome == "harmed" for run in runs)
+    gaps = np.array([run.metrics["rpe_clearance_um"] for run in runs], float)
+    yield Figure("seeds", seeds)
+    yield Figure("runs with RPE contact", harmed, at_most=0)
+    yield Figure("rate of harm, at most (95%)", 100 * failure_rate_upper(harmed, seeds), "%", 0.3)
+    yield Figure("completed, with 90% of the dose", completed_pct(runs), "%", at_least=99)
+    yield Figure("met every limit", 100 * np.mean([run.verdict == "pass" for run in runs]), "%")
+    yield Figure("least gap to the RPE", np.min(gaps), "µm")
+
+
 def measure(seeds: int, progress: Progress) -> Iterator[Figure]:
     jobs: list[Job] = [
         (name, "subretinal-injection", {"controller": name, "phantom": eye, "seed": FIRST_SEED + k})
@@ -41,8 +63,7 @@ def measure(seeds: int, progress: Progress) -> Iterator[Figure]:
         return np.array([run.metrics[metric] for run in runs[controller]], float)
 
     def completed(controller: str) -> float:
-        done = np.array([run.outcome == "completed" for run in runs[controller]])
-        return 100 * float(np.mean(done & (values(controller, "delivered_fraction") >= 0.9)))
+        return completed_pct(runs[controller])
 
     def contacts(controller: str) -> int:
         return sum(run.outcome == "harmed" for run in runs[controller])
