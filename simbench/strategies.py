@@ -40,9 +40,7 @@ def _between(nominal: float, low: float, high: float) -> st.SearchStrategy[float
     """In hundredths of the way from `nominal` to an end, since whole numbers shrink quickly."""
     steps = st.integers(-100 if low < nominal else 0, 100 if high > nominal else 0)
     return steps.map(
-        lambda k: min(
-            max(nominal + k / 100 * (high - nominal if k > 0 else nominal - low), low), high
-        )
+        lambda k: round(nominal + k / 100 * (high - nominal if k > 0 else nominal - low), 9)
     )
 
 
@@ -93,6 +91,6 @@ def _fault(kind: type[Fault], task: type) -> st.SearchStrategy[Fault]:
         kind,
         after=st.sampled_from(EVENTS[task]),
         from_s=_between(0, 0, 1),
-        for_s=_between(0.05, 0.05, 3) | st.none(),
+        for_s=st.none() | _between(0.05, 0.05, 3),
         **values,
     )
