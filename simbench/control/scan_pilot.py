@@ -32,10 +32,12 @@ class ScanPilot:
         return self._field("cross", behind_mm, _heading(axis))
 
     def search(self, tip_mm: Array, axis: Array, site_mm: Array) -> ScanField:
-        """Each call looks further out, on alternate sides, and in the end starts again."""
+        """Each call looks further out, on alternate sides. Each new lap falls between the last's."""
         swath_mm = _LINE_SWATH_MM + self.first.breadth_mm * (self.first.pattern == "five-line")
-        self._sweeps = (self._sweeps + 1) % (2 * math.ceil(_SEARCH_MM / swath_mm) + 1)
-        aside_mm = (-1) ** self._sweeps * ((self._sweeps + 1) // 2) * swath_mm
+        self._sweeps += 1
+        lap, sweep = divmod(self._sweeps, 2 * math.ceil(_SEARCH_MM / swath_mm) + 1)
+        between = (lap * _GOLDEN_RATIO + 0.5) % 1 - 0.5
+        aside_mm = ((-1) ** sweep * ((sweep + 1) // 2) + between) * swath_mm
         beside_mm = tip_mm[:2] + aside_mm * _heading(axis)[::-1] * (-1, 1)
         return self._along(self.first.pattern, beside_mm, axis, site_mm)
 
