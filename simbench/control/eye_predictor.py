@@ -12,7 +12,8 @@ _AMPLITUDES_MM = np.array([0.045, 0.008, 0.0025, 0.001])  # RMS
 _DECAYS_PER_S = np.array([0.12, 0.35, 1.0, 2.5])
 _DRIFT_MM2_PER_S = 0.003**2
 _MEMORY_S = 4.0  # of the evidence for each heart rate
-_UNFORESEEN_MM_S, _UNFORESEEN_MM_S2 = 0.045, 0.3
+_UNFORESEEN_MM_S, _UNFORESEEN_MM_S2 = 0.045, 0.45
+_LEARNS_S = 2.0  # until it has seen a few beats, each one's onset is a surprise
 # State: the oscillators' (position, quadrature) pairs, the level, and the slope across the lines.
 _OSCILLATORS = len(_AMPLITUDES_MM)
 _LEVEL, _CROSS_SLOPE, _SIZE = 2 * _OSCILLATORS, 2 * _OSCILLATORS + 1, 2 * _OSCILLATORS + 2
@@ -33,7 +34,8 @@ class EyePredictor:
         self._covariance = np.tile(np.diag(variances), (models, 1, 1))
         self._evidence = np.zeros(models)
         self._weights = np.full(models, 1 / models)
-        self.time_ns, self._sigma_mm, self._doubted = time_ns, 0.01, 0
+        self.time_ns = self._first_ns = time_ns
+        self._sigma_mm, self._doubted = 0.01, 0
 
     def loosen(self, sigma_mm: float) -> None:
         """Allow for a change of level, as when the sightings move to another spot."""
@@ -73,8 +75,9 @@ class EyePredictor:
         phasors = self._state[:, :_LEVEL].copy().view(complex) * np.exp(self._poles * ahead_s)
         depth = self._weights @ (phasors.real.sum(1) + self._state[:, _LEVEL])
         rate = self._weights @ (phasors * self._poles).real.sum(1)
-        unforeseen = _UNFORESEEN_MM_S * ahead_s, _UNFORESEEN_MM_S2 * ahead_s**2 / 2
-        return depth, rate, math.hypot(self._sigma_mm, *unforeseen)
+        unforeseen = math.hypot(_UNFORESEEN_MM_S * ahead_s, _UNFORESEEN_MM_S2 * ahead_s**2 / 2)
+        unforeseen *= 1 + math.exp((self._first_ns - self.time_ns) / 1e9 / _LEARNS_S)
+        return depth, rate, math.hypot(self._sigma_mm, unforeseen)
 
     def _advance(self, seconds: float) -> None:
         turn, at = np.exp(self._poles * seconds), _POSITIONS
