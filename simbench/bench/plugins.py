@@ -184,8 +184,9 @@ def _offer_neighbours(folder: Path) -> None:
     others = [each for each in _plugin_folders if each != str(folder)]
     names = {entry.stem for entry in folder.iterdir() if entry.suffix == ".py" or entry.is_dir()}
     for name, module in list(sys.modules.items()) if others else ():
-        top = name.partition(".")[0]
-        file = str(getattr(module, "__file__", "")) if top in names else ""
+        if (top := name.partition(".")[0]) not in names:
+            continue
+        file = str(getattr(module, "__file__", ""))
         if any(file.startswith(str(Path(other, top))) for other in others):
             del sys.modules[name]
     if str(folder) in _plugin_folders or str(folder) not in sys.path:
