@@ -1,11 +1,9 @@
 """A campaign as its four files, and on the terminal."""
 
 import csv
-import importlib.resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -17,14 +15,11 @@ from simbench.bench.campaign.stored import SUMMARY, TABLE, table_rows
 from simbench.bench.metrics import METRICS
 from simbench.report.files import write_json
 from simbench.report.junit import Case, Suite, verdict_case, write_suites
-from simbench.report.terminal import headline, new_table, number, title
+from simbench.report.pages import write_page
+from simbench.report.terminal import headline, new_table, number, percent, title
 
 FILES = (SUMMARY, TABLE, "junit.xml", "report.html")
 _MOST_PRINTED, _BINS = 10, 41
-
-
-def percent(rate: float) -> str:
-    return f"{100 * rate:.3g}%"
 
 
 def write_campaign(result: Campaign, design: Design, journal: Journal, folder: Path) -> None:
@@ -78,22 +73,17 @@ def _histograms(result: Campaign, design: Design, journal: Journal) -> list[dict
 
 
 def _write_page(result: Campaign, design: Design, journal: Journal, path: Path) -> None:
-    loader = jinja2.PackageLoader("simbench.report", "page")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters |= {"number": number, "percent": percent}
-    plotly = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
-    page = environment.get_template("campaign.html").render(
-        result=result,
-        headline=headline(result),
+    write_page(
+        "campaign.html",
+        path,
+        result,
+        headline(result),
         about=design.plan.about,
+        settings=result.points[0].settings,
         swept=design.swept,
         meanings=METRICS[type(design.plan.task)],
         histograms=_histograms(result, design, journal),
-        plotly=plotly.read_text(encoding="utf-8"),
     )
-    path.write_text(page, encoding="utf-8", errors="replace")
 
 
 def campaign_card(result: Campaign) -> RenderableType:

@@ -3,12 +3,12 @@
 import math
 from pathlib import Path
 
-import jinja2
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from simbench.bench.search.speed_result import Cell, SafeSpeed
 from simbench.report.files import write_json
+from simbench.report.pages import write_page
 from simbench.report.terminal import new_table, number
 
 _UNCONFIRMED = "Unconfirmed estimates from a few seeds"
@@ -23,20 +23,18 @@ def write_safe_speed(found: SafeSpeed, about: str, folder: Path) -> None:
         return math.log(cell.speed_mm_s / min(speeds)) / (math.log(max(speeds) / min(speeds)) or 1)
 
     tried = [level.speed_mm_s for level in found.levels] + [found.analytic_mm_s or 0]
-    loader = jinja2.PackageLoader("simbench.report", "page")
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["number"] = number
-    page = environment.get_template("safe_speed.html").render(
-        found=found,
+    write_page(
+        "safe_speed.html",
+        folder / "report.html",
+        found,
+        found.headline,
         about=about,
+        settings=found.settings,
         rows=_rows(found.map),
         caption=_caption(found),
         shade=shade,
         fastest=max(tried),
     )
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="replace")
     write_json(found, folder / "safe_speed.json")
 
 

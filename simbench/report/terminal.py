@@ -19,6 +19,10 @@ def number(value: float | None, signed: bool = False) -> str:
     )
 
 
+def percent(rate: float) -> str:
+    return f"{100 * rate:.3g}%"
+
+
 class Judged(Protocol):
     @property
     def verdict(self) -> Verdict: ...

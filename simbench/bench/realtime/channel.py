@@ -1,30 +1,36 @@
-"""Messages between our own processes. Sending never waits, whatever the other end is doing."""
+"""Messages between our own processes. `send` and `receive` never wait for the other end."""
 
 import contextlib
-import os
 import pickle
 import select
-import signal
 import socket
 import struct
-import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-_LENGTH = struct.Struct("<I")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP)
+import numpy as np
+
+_SIZES = struct.Struct("=QQ")  # of a pickled message, and of the block after it
+_BURST_BYTES = 2**18  # read in one call, so that an image cannot stall a control loop
 
 
 class Channel:
     def __init__(self, end: socket.socket) -> None:
-        self._chunk = memoryview(bytearray(2**18))
-        self._end, self._incoming, self.backlog = end, bytearray(), bytearray()
+        self._end, self.backlog = end, bytearray()
         self.fileno, self.close, self.is_open = end.fileno, end.close, True
+        self._sizes: tuple[int, int] | None = None
+        self._buffer, self._filled = memoryview(bytearray(_SIZES.size)), 0
 
     def send(self, message: Any) -> None:
-        content = pickle.dumps(message, 5)
-        self.backlog += _LENGTH.pack(len(content)) + content
+        self.backlog += _framed(message, 0)
         self.push()
+
+    def send_block(self, label: Any, parts: Sequence[bytes | memoryview]) -> None:
+        """Arrives as (label, bytes), with no copy made at either end. This one does wait."""
+        head, self.backlog = self.backlog + _framed(label, sum(map(len, parts))), bytearray()
+        with contextlib.suppress(OSError):  # the other end has gone, or has finished
+            for part in (head, *parts):
+                self._end.sendall(part)
 
     def push(self) -> None:
         """Send what there is room for."""
@@ -40,26 +46,41 @@ class Channel:
         while self.backlog and select.select([], [self], [], timeout_s)[1]:
             self.push()
 
-    def receive(self, flags: int = socket.MSG_DONTWAIT) -> list[Any]:
+    def finish(self) -> None:
+        """Send the rest, and take no more: both ends could otherwise wait to be read."""
+        with contextlib.suppress(OSError):
+            self._end.shutdown(socket.SHUT_RD)
+            self._end.sendall(self.backlog)
+
+    def receive(self) -> list[Any]:
         """Whatever has come whole. `is_open` turns false once the other end has gone."""
-        try:
-            count = self._end.recv_into(self._chunk, 0, flags)
-        except BlockingIOError:
-            return []
-        except OSError:
-            count = 0
-        self.is_open, incoming, messages = count > 0, self._incoming, []
-        incoming += self._chunk[:count]
-        while len(incoming) >= 4 and len(incoming) >= (end := 4 + _LENGTH.unpack_from(incoming)[0]):
-            messages.append(pickle.loads(incoming[4:end]))
-            del incoming[:end]
+        messages, budget = [], _BURST_BYTES
+        while budget > 0 and self.is_open:
+            room = self._buffer[self._filled :][:budget]
+            try:
+                count = self._end.recv_into(room, 0, socket.MSG_DONTWAIT)
+            except BlockingIOError:
+                break
+            except OSError:
+                count = 0
+            self.is_open, self._filled, budget = count > 0, self._filled + count, budget - count
+            if self._filled < len(self._buffer):
+                continue
+            if self._sizes is None:
+                self._sizes = _SIZES.unpack(self._buffer)
+            else:
+                (split, block), self._sizes = self._sizes, None
+                message = pickle.loads(self._buffer[:split])
+                messages.append((message, self._buffer[split:]) if block else message)
+            size = sum(self._sizes) if self._sizes else _SIZES.size
+            self._buffer, self._filled = np.empty(size, np.uint8).data, 0
         return messages
 
     def wait(self, timeout_s: float | None = None) -> list[Any]:
         """Until something comes, or nothing has for this long."""
         self.drain(1.0)
-        while self.is_open and (timeout_s is None or select.select([self], [], [], timeout_s)[0]):
-            if messages := self.receive(0):
+        while self.is_open and select.select([self], [], [], timeout_s)[0]:
+            if messages := self.receive():
                 return messages
         return []
 
@@ -69,30 +90,6 @@ def channel_pair() -> tuple[Channel, Channel]:
     return Channel(first), Channel(second)
 
 
-def spawn(work: Callable[[], None], not_its_own: Sequence[Channel]) -> int:
-    """Fork. The terminal's signals do not reach the child, since the servo decides the order."""
-    pid = os.fork()
-    if pid:
-        return pid
-    try:
-        os.setsid()
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        for channel in not_its_own:
-            channel.close()
-        work()
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(0)
-
-
-def kill(pid: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL)
-
-
-def hurry(priority: int) -> None:
-    """Ask for real-time scheduling. Without the right to it, missed deadlines tell the cost."""
-    with contextlib.suppress(AttributeError, PermissionError):
-        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(priority))
+def _framed(message: Any, block_bytes: int) -> bytes:
+    content = pickle.dumps(message, 5)
+    return _SIZES.pack(len(content), block_bytes) + content

@@ -7,7 +7,8 @@ from typing import Any
 
 from simbench.api.errors import PluginError, SimbenchError
 from simbench.bench.plugins import Plugin
-from simbench.bench.realtime.channel import Channel, kill
+from simbench.bench.realtime.channel import Channel
+from simbench.bench.realtime.processes import kill
 from simbench.bench.timing import Stage
 
 Answer = tuple[Any, float]  # a command, and the milliseconds that it took

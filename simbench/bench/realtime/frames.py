@@ -26,7 +26,7 @@ class ImagerThread:
         self._device, self._closing = device, threading.Event()
         self._frames: deque[Any] = deque()
         self._fields: deque[Any] = deque(maxlen=1)
-        self.steer, self.played_out, self.overflowed = self._fields.append, False, 0
+        self.steer, self.played_out, self._overflowed = self._fields.append, False, 0
         self._thread = threading.Thread(target=self._read, daemon=True)
         self._thread.start()
 
@@ -36,6 +36,9 @@ class ImagerThread:
 
     def frames(self) -> list[Any]:
         return [self._frames.popleft() for _ in range(len(self._frames))]
+
+    def dropped(self) -> int:
+        return self._overflowed + self._device.dropped()
 
     def close(self) -> None:
         self._closing.set()
@@ -52,7 +55,7 @@ class ImagerThread:
                 source = device.call("fileno")
                 select.select([] if source is None else [source], [], [], _POLL_S)
             elif len(self._frames) >= _MOST_WAITING:
-                self.overflowed += 1
+                self._overflowed += 1
             elif frame.capture_ns >= 0:
                 self._frames.append(frame)
 

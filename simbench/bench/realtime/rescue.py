@@ -12,8 +12,9 @@ from simbench.api.errors import SimbenchError
 from simbench.api.hardware import WallClock
 from simbench.bench.driver_files import real_roles
 from simbench.bench.plan import Plan
-from simbench.bench.realtime.channel import Channel, channel_pair, kill, spawn
+from simbench.bench.realtime.channel import Channel, channel_pair
 from simbench.bench.realtime.devices import open_devices
+from simbench.bench.realtime.processes import kill, spawn
 from simbench.bench.realtime.stand import Stand
 
 PATIENCE_S = 20.0

@@ -16,7 +16,7 @@ from simbench.bench.interrupts import interrupts
 from simbench.bench.loop import Listener
 from simbench.bench.plan import Plan
 from simbench.bench.realtime.bench import Bench, Live
-from simbench.bench.realtime.channel import STOP_SIGNALS, Channel, channel_pair, kill, spawn
+from simbench.bench.realtime.channel import Channel, channel_pair
 from simbench.bench.realtime.controllers import Apart, Inline
 from simbench.bench.realtime.devices import FIRST_SAMPLE_S, Device, open_devices
 from simbench.bench.realtime.frames import ImagerThread, Relay
@@ -24,6 +24,7 @@ from simbench.bench.realtime.handheld_stand import HandheldStand
 from simbench.bench.realtime.mixes import kinds_of
 from simbench.bench.realtime.needle_stand import NeedleStand
 from simbench.bench.realtime.pace import Pace
+from simbench.bench.realtime.processes import STOP_SIGNALS, kill, spawn
 from simbench.bench.realtime.rescue import rescue
 from simbench.bench.realtime.servo import Ending, run_servo
 from simbench.bench.realtime.stand import Stand
@@ -154,10 +155,10 @@ class RealTimeRun:
             relay.finish(imager.frames() if imager else [])
             if writer:
                 writer.json(record.TIMING, pace.spreads())
-            lost = imager.overflowed + self._imager.dropped() if imager and self._imager else 0
+            lost = pace.skipped_frames + (imager.dropped() if imager else 0)
             trial.metrics = pace.metrics() | {
                 "limited_commands": ending.limited,
-                "dropped_samples": ending.dropped + pace.skipped_frames + lost,
+                "dropped_samples": None if ending.dropped is None else ending.dropped + lost,
             }
             conclude(trial, stand, listeners, stand.clock.now_ns, ending.completed)
         trial.wall_s, error = ending.end_ns / 1e9, ending.error or bench.error
@@ -180,4 +181,4 @@ class RealTimeRun:
         advice = rescue(self._plan, self._type, self._wall, bench.supervisors_memory)
         for listener in bench.listeners:
             listener.supervisor_said(f"{error} {advice or 'Another process made the tool safe.'}")
-        return Ending(self._wall.now_ns, False, error, "", advice, 0, 0)
+        return Ending(self._wall.now_ns, False, error, "", advice, None, None)

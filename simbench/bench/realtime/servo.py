@@ -13,10 +13,11 @@ from simbench.api.hardware import WallClock
 from simbench.bench.interrupts import INTERRUPTED
 from simbench.bench.loop import COAST_NS
 from simbench.bench.plan import Plan
-from simbench.bench.realtime.channel import STOP_SIGNALS, Channel, hurry, kill
+from simbench.bench.realtime.channel import Channel
 from simbench.bench.realtime.controllers import Answer, Apart, Inline
 from simbench.bench.realtime.devices import Device, open_devices
 from simbench.bench.realtime.packing import pack_command, pack_observation
+from simbench.bench.realtime.processes import STOP_SIGNALS, hurry, kill
 from simbench.bench.realtime.stand import Stand
 from simbench.bench.supervisor.base import Supervisor
 
@@ -32,8 +33,8 @@ class Ending(NamedTuple):
     error: str
     overruled: str
     advice: str
-    limited: int
-    dropped: int
+    limited: int | None  # these two are lost with a servo that dies
+    dropped: int | None
 
 
 def run_servo(

@@ -13,7 +13,8 @@ from simbench.api.messages import Observation
 from simbench.bench.loop import perceive
 from simbench.bench.oracle import ReadsTruth
 from simbench.bench.plugins import Plugin
-from simbench.bench.realtime.channel import Channel, hurry
+from simbench.bench.realtime.channel import Channel
+from simbench.bench.realtime.processes import hurry
 from simbench.bench.timing import Stage
 
 _LARGEST_FRAME_BYTES = 2**28 + 2**20
@@ -28,7 +29,7 @@ class FrameBuffer:
 
     def put(self, frame: Any) -> tuple[bytes, list[int]]:
         arrays: list[pickle.PickleBuffer] = []
-        rest, sizes = pickle.dumps(frame, 5, buffer_callback=arrays.append), []
+        rest = pickle.dumps(frame, 5, buffer_callback=arrays.append)
         if sum(array.raw().nbytes for array in arrays) > _LARGEST_FRAME_BYTES:
             raise PluginError("a frame may be 256 MB at most.")
         self._memory.seek(0)

@@ -6,16 +6,15 @@ with the same orders, and does all that is slow: rendering, scoring and the reco
 
 import multiprocessing
 import select
-import socket
 import time
 from collections.abc import Callable
 from typing import Any
 
-from simbench.bench.serve.channel import Channel
+from simbench.bench.realtime.channel import channel_pair
 from simbench.bench.serve.frames import Frames
 from simbench.bench.serve.plant import Plant
 from simbench.bench.serve.ports import Findings, Ports
-from simbench.bench.serve.timekeeper import Ending, Report, Timekeeper
+from simbench.bench.serve.timekeeper import STOP, Ending, Report, Timekeeper
 from simbench.formats.igtl import samples
 from simbench.formats.igtl.framing import encode_parts
 
@@ -40,16 +39,16 @@ class RealTime:
         plant.begin()
         while not (plant.has_reading or plant.over):
             plant.run_to(plant.clock.now_ns + plant.period_ns)
-        ours, theirs = socket.socketpair()
+        ours, theirs = channel_pair()
 
         def keep_time() -> None:
             ours.close()
-            Timekeeper(plant, self._ports, Channel(theirs), self._held_frame).run()
+            Timekeeper(plant, self._ports, theirs, self._held_frame).run()
 
         # Forked, so that the twin starts from the very same world, with its kernels loaded.
         twin = multiprocessing.get_context("fork").Process(target=keep_time, daemon=True)
         twin.start()
-        self._channel = Channel(ours)
+        self._channel = ours
         try:
             theirs.close()
             self._ports.close()
@@ -63,12 +62,12 @@ class RealTime:
 
     def _follow(self) -> Ending | None:
         plant, channel = self._plant, self._channel
-        while not channel.lost:
+        while channel.is_open:
             if self._stopping:
                 self._stopping = False
-                channel.send("stop")
+                channel.send(STOP)
             select.select([channel], [], [], _LOOK_UP_S)
-            for report, _ in channel.receive():
+            for report in channel.receive():
                 if isinstance(report, Ending):
                     return report
                 self.started_s = self.started_s or time.perf_counter()
@@ -83,8 +82,7 @@ class RealTime:
     def _send(self, frame: Any, due_ns: list[int]) -> None:
         assert self._report is not None
         for message in samples.frame_messages(frame, self._report.wire_zero_ns):
-            self._channel.send(self._plant.streams[0], *encode_parts(message))
-        self._channel.flush()
+            self._channel.send_block(self._plant.streams[0], encode_parts(message))
         # A skipped frame is as late as the one that replaced it.
         now_ns = time.monotonic_ns() - self._report.zero_ns
         self._late += sum(now_ns - each > LATE_FRAME_MS * 1e6 for each in due_ns)

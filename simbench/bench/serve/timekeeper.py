@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simbench.bench.histogram import Histogram
-from simbench.bench.realtime.channel import STOP_SIGNALS, hurry
-from simbench.bench.serve.channel import Channel
+from simbench.bench.realtime.channel import Channel
+from simbench.bench.realtime.processes import STOP_SIGNALS, hurry
 from simbench.bench.serve.plant import Order, Plant
 from simbench.bench.serve.ports import Findings, Ports
 from simbench.formats.igtl import notes, samples
 
+STOP = None  # the scorer's one message that is not an image
 LISTENER_WAIT_S = 3.0
 MOST_MISSED_PCT, LONGEST_STALL_MS = 1.0, 50.0
 _PRIORITY = 12  # above a client of ours on the same machine: a real device would not wait for it
@@ -58,7 +59,7 @@ class Timekeeper:
         findings = ports.say_goodbye(ports.findings.error or "The run is over.")
         ports.close()
         self._channel.send(Ending(findings, plant.true_pose()[0].tolist()))
-        self._channel.flush()
+        self._channel.finish()
 
     def _hold(self) -> list[Order] | None:
         """Stream the first moment until the client starts. Gives its orders, or None."""
@@ -137,12 +138,13 @@ class Timekeeper:
             self._tally()
 
     def _pass_on_frames(self) -> None:
-        for label, encoded in self._channel.receive():
-            if label == "stop":
+        for message in self._channel.receive():
+            if message is STOP:
                 self._stopping = True
             else:
-                self._ports.publish_encoded(label, [encoded])
-        self._stopping |= self._channel.lost
+                stream, encoded = message
+                self._ports.publish_encoded(stream, [encoded])
+        self._stopping |= not self._channel.is_open
 
     def _tally(self) -> None:
         late_ns, self._late_ns = np.array(self._late_ns, float), []
