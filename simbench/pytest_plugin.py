@@ -9,6 +9,8 @@ import pytest
 if TYPE_CHECKING:
     from simbench.bench.result import Result
 
+_FOUND = pytest.StashKey[bool]()
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("simbench").addoption
@@ -39,6 +41,21 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--simbench-out", metavar="DIR", help="Write each run's report and record under DIR.")
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.simbench_seed and not config.option.simbench:
+        raise pytest.UsageError("--simbench-seed is for scenario files, and needs --simbench.")
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Other tests would pass, with no scenario run. In `addopts`, it may meet none."""
+    config = session.config
+    asked = "--simbench" in config.invocation_params.args
+    if asked and not (config.stash.get(_FOUND, False) or session.testsfailed):
+        raise pytest.UsageError(
+            f"--simbench found no file that sets `scenario` in: {' '.join(config.args)}"
+        )
+
+
 @pytest.fixture
 def run_scenario(request: pytest.FixtureRequest) -> Callable[..., "Result"]:
     """`simbench.run`, which also fails the test unless the run is a qualified pass."""
@@ -61,6 +78,7 @@ class ScenarioFile(pytest.File):
                 return
         except InputError as error:
             raise self.CollectError(str(error)) from None
+        self.config.stash[_FOUND] = True
         for seed in dict.fromkeys(self.config.getoption("simbench_seed") or [None]):
             name = "scenario" if seed is None else f"scenario[{seed}]"
             yield ScenarioItem.from_parent(self, name=name, seed=seed)
@@ -81,7 +99,8 @@ class ScenarioItem(pytest.Item):
 def _run(test: pytest.Item, scenario: Any, **options: Any) -> "Result":
     from simbench.api.errors import SimbenchError
     from simbench.tools.assignments import parse_changes
-    from simbench.tools.run import new_run_folder, run
+    from simbench.tools.run import run
+    from simbench.tools.run_folder import new_run_folder
 
     chosen = test.config.option
     options = {

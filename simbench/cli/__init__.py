@@ -21,6 +21,7 @@ from simbench.cli import (
     falsify,
     measure,
     new,
+    options,
     render,
     replay,
     run,
@@ -76,7 +77,7 @@ def main() -> None:
     try:
         app(prog_name="simbench")
     except (SimbenchError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        options.print_error(error)
         sys.exit(getattr(error, "exit_status", InputError.exit_status))
     except Exception:
         # Python's own status, 1, would read as a broken limit.

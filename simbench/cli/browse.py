@@ -7,12 +7,14 @@ def list_available() -> None:
 
     for kind, entries in browse.list_available().items():
         print(f"{kind}:")
+        width = max(map(len, entries))
         for name, about in entries.items():
-            print(f"  {name:<29} {about}")
+            print(f"  {name:<{width}}  {about}")
 
 
 def show(
     scenario: options.ScenarioName,
+    seed: options.OwnSeed = None,
     changes: options.Changes = None,
     phantom: options.Phantom = None,
     rig: options.Rig = None,
@@ -22,10 +24,12 @@ def show(
     """Show a scenario's limits, and every setting with its unit."""
     from rich.table import Column, Table
 
+    from simbench.formats.toml import is_range
     from simbench.tools import browse
 
     plan, settings = browse.show(
         scenario,
+        seed=seed,
         settings=options.parse_changes(changes),
         phantom=phantom,
         rig=rig,
@@ -33,7 +37,7 @@ def show(
         controller=controller,
     )
     names = plan.settings()
-    print(f"{plan.name}: {plan.about}")
+    print(options.inert(f"{plan.name}: {plan.about}"))
     print(
         ", ".join(
             f"{kind} {names[kind]}" for kind in ("phantom", "rig", "perception", "controller")
@@ -48,5 +52,9 @@ def show(
     headings = ("setting", "value", "unit", "allowed", "meaning")
     table = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
     for row in settings:
-        table.add_row(*map(str, row))
-    options.print_rich("\nA value [low, high] is sampled by the seed.", table)
+        sampled = seed is not None and is_range(row.value)
+        table.add_row(*map(str, row._replace(value=f"{names[row.name]:.6g}") if sampled else row))
+    ranges = (
+        f"A value [low, high] is sampled by the seed, which is {plan.seed} unless one is given."
+    )
+    options.print_rich(f"\n{ranges if seed is None else f'As seed {seed} samples them.'}", table)

@@ -10,7 +10,7 @@ def campaign(
     scenario: options.ScenarioName,
     episodes: Annotated[int, Option(help="How many seeds, at each point of a sweep.")],
     out: Annotated[Path, Option(metavar="DIR", help="The same command resumes a campaign there.")],
-    seed: Annotated[int | None, Option(help="The first; by default the scenario's, or 0.")] = None,
+    seed: options.FirstSeed = None,
     sweep: Annotated[
         list[str] | None,
         Option(
@@ -24,6 +24,7 @@ def campaign(
     perception: options.Plugin = None,
     controller: options.Plugin = None,
     device: options.Device = None,
+    what_if: options.WhatIf = False,
     max_failure_rate: Annotated[
         float | None,
         Option(
@@ -32,9 +33,7 @@ def campaign(
     ] = None,
     allow_unqualified: options.AllowUnqualified = False,
     workers: options.Workers = None,
-    cluster: Annotated[
-        str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or its scheduler file.")
-    ] = None,
+    cluster: options.Cluster = None,
     timeout_s: options.Timeout = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -55,6 +54,7 @@ def campaign(
                 rig=rig,
                 perception=perception,
                 controller=controller,
+                what_if=what_if,
                 max_failure_rate=max_failure_rate,
                 allow_unqualified=allow_unqualified,
                 workers=workers,
@@ -63,6 +63,6 @@ def campaign(
                 overwrite=overwrite,
                 progress=progress,
             )
-    except tool.CampaignInterrupted as interrupt:
+    except tool.Interrupted as interrupt:
         result = interrupt.result
     options.finish(result.exit_status, campaign_card(result), f"Report: {out / 'report.html'}")

@@ -24,7 +24,7 @@ def falsify(
     ] = None,
     shrink_episodes: Annotated[int, Option(help="For shrinking a failure, at most.")] = 100,
     batch: Annotated[int, Option(help="Episodes proposed at once; more workers stay idle.")] = 4,
-    seed: Annotated[int, Option(help="The first.")] = 0,
+    seed: options.FirstSeed = None,
     changes: options.Changes = None,
     phantom: options.Phantom = None,
     rig: options.Rig = None,
@@ -32,11 +32,9 @@ def falsify(
     controller: options.Plugin = None,
     device: options.Device = None,
     workers: options.Workers = None,
-    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    cluster: options.Cluster = None,
     timeout_s: options.Timeout = None,
-    require_qualified: Annotated[
-        bool, Option("--require-qualified", help="Exit with 4 on a what-if or oracle pass.")
-    ] = False,
+    require_qualified: options.RequireQualified = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Search a scenario's ranges for a failure, and write it as a scenario."""
@@ -65,7 +63,7 @@ def falsify(
             overwrite=overwrite,
             progress=progress,
         )
-    status = found.exit_status or (4 if require_qualified and not found.qualified else 0)
+    status = options.gated_status(found, require_qualified)
     options.finish(status, falsify_card(found))
 
 

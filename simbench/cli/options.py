@@ -1,6 +1,8 @@
 """Options that several commands share, and their parsing."""
 
 import contextlib
+import re
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +14,8 @@ from simbench.api.errors import InputError
 from simbench.tools.assignments import parse_changes as parse_changes
 from simbench.tools.assignments import parse_sweep as parse_sweep
 
-_LOG_EVERY_S = 60
+_LOG_EVERY_S, _INCONCLUSIVE = 60, 4
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 ScenarioName = Annotated[str, Argument(metavar="SCENARIO", help="A bundled name, or a .py file.")]
 Seed = Annotated[int, Option(help="Samples the phantom's and the rig's ranges, and the noise.")]
 OwnSeed = Annotated[
@@ -43,6 +46,20 @@ Timeout = Annotated[
 AllowUnqualified = Annotated[
     bool, Option("--allow-unqualified/--require-qualified", help="Let what-if or oracle runs pass.")
 ]
+RequireQualified = Annotated[
+    bool, Option("--require-qualified", help="Exit with 4 on a what-if or oracle pass.")
+]
+GreenIfUnqualified = Annotated[
+    bool, Option("--allow-unqualified", help="Let a run that is not qualified pass in junit.xml.")
+]
+WhatIf = Annotated[
+    bool, Option("--what-if", help="Charge each plug-in its declared budget, unchecked.")
+]
+FirstSeed = Annotated[int | None, Option(help="The first; by default the scenario's, or 0.")]
+Cluster = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, or its scheduler file.")
+]
+RunFolder = Annotated[Path | None, Option(metavar="DIR", help="By default, runs/SCENARIO-N.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -64,15 +81,26 @@ def parse_numbers(text: str | None, option: str, form: str) -> Any:
     raise InputError(f"{option} needs {form}, with a point for decimals, got '{text}'.")
 
 
+def inert(text: str) -> str:
+    """An escape code in a user's message could repaint the verdict above it."""
+    return _CONTROL_CODES.sub("?", text)
+
+
+def print_error(message: object) -> None:
+    print(inert(f"error: {message}"), file=sys.stderr)
+
+
 def print_rich(*things: Any) -> None:
-    from rich.console import Console
+    from rich.console import Console, Group
+    from rich.segment import Segment, Segments
 
     console = Console(markup=False, emoji=False, highlight=False)
     # A log or a pipe has no width to fold names and numbers to.
     if not console.is_terminal:
         console.width = 1000
+    pieces = [Segment(inert(each.text), each.style) for each in console.render(Group(*things))]
     with console.capture() as captured:
-        console.print(*things, sep="\n", crop=False)
+        console.print(Segments(pieces), crop=False)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
 
 
@@ -80,6 +108,23 @@ def finish(exit_status: int, *things: Any) -> NoReturn:
     with contextlib.suppress(BrokenPipeError):  # a closed pipe must not change the verdict
         print_rich(*things)
     raise Exit(exit_status)
+
+
+def gated_status(result: Any, require_qualified: bool) -> int:
+    refused = require_qualified and result.verdict == "pass" and not result.qualified
+    return _INCONCLUSIVE if refused else result.exit_status
+
+
+def finish_run(result: Any, folder: Path, require_qualified: bool = False) -> NoReturn:
+    from simbench.report.terminal import scorecard
+
+    status = gated_status(result, require_qualified)
+    refusal = ["--require-qualified refuses this pass."] * (status != result.exit_status)
+    try:
+        finish(status, scorecard(result), *refusal, f"Report: {folder / 'report.html'}")
+    finally:
+        if result.verdict == "error":
+            print_error(result.reasons[0])
 
 
 @contextlib.contextmanager

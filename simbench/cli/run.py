@@ -1,9 +1,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, echo
+from typer import Argument, Option
 
 from simbench.api.errors import InputError
 from simbench.cli import options
@@ -19,21 +18,15 @@ def run(
     rig: options.Rig = None,
     perception: options.Plugin = None,
     controller: options.Plugin = None,
-    what_if: Annotated[
-        bool, Option("--what-if", help="Charge each plug-in its declared budget, unchecked.")
-    ] = False,
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default, runs/SCENARIO-N.")] = None,
+    what_if: options.WhatIf = False,
+    out: options.RunFolder = None,
     record: Annotated[
         str | None, Option(help="standard, or full to keep raw images, as a real rig does.")
     ] = None,
     device: options.Device = None,
     overwrite: options.Overwrite = False,
-    allow_unqualified: Annotated[
-        bool, Option("--allow-unqualified", help="Let a what-if or oracle run pass in junit.xml.")
-    ] = False,
-    require_qualified: Annotated[
-        bool, Option("--require-qualified", help="Exit with 4 on a what-if or oracle pass.")
-    ] = False,
+    allow_unqualified: options.GreenIfUnqualified = False,
+    require_qualified: options.RequireQualified = False,
     enable_motion: Annotated[
         bool, Option("--enable-motion", help="Let a real robot move.")
     ] = False,
@@ -42,7 +35,7 @@ def run(
 ) -> None:
     """Run a scenario, or several, print the scorecard and write the report."""
     from simbench.bench.scenario_files import is_folder
-    from simbench.tools.run import new_run_folder
+    from simbench.tools.run_folder import new_run_folder
 
     if allow_unqualified and require_qualified:
         raise InputError("give --allow-unqualified or --require-qualified, not both.")
@@ -70,24 +63,14 @@ def run(
 
 
 def _run_one(scenario: str, require_qualified: bool, **chosen: Any) -> None:
-    from simbench.bench.result import EXIT_STATUS
-    from simbench.report.terminal import scorecard
     from simbench.tools import run as tool
 
     with _live_view() as show:
         try:
             result = tool.run(scenario, show=show, **chosen)
-        except tool.RunInterrupted as interrupt:
+        except tool.Interrupted as interrupt:
             result = interrupt.result
-    status, lines = result.exit_status, [f"Report: {chosen['out'] / 'report.html'}"]
-    if require_qualified and result.verdict == "pass" and not result.qualified:
-        status = EXIT_STATUS["inconclusive"]
-        lines.insert(0, "--require-qualified refuses this pass.")
-    try:
-        options.finish(status, scorecard(result), *lines)
-    finally:
-        if result.verdict == "error":
-            echo(f"error: {result.reasons[0]}", err=True)
+    options.finish_run(result, chosen["out"], require_qualified)
 
 
 def _run_many(scenarios: list[str], require_qualified: bool, **chosen: Any) -> None:
@@ -99,7 +82,7 @@ def _run_many(scenarios: list[str], require_qualified: bool, **chosen: Any) -> N
             result = tool.run_many(
                 scenarios, require_qualified=require_qualified, progress=progress, **chosen
             )
-        except tool.RunsInterrupted as interrupt:
+        except tool.Interrupted as interrupt:
             result = interrupt.result
     options.finish(result.exit_status, runs_card(result), f"Reports: {chosen['out']}")
 

@@ -27,19 +27,18 @@ def safe_speed(
     confirm_map: Annotated[
         bool, Option("--confirm-map", help="Confirm each of its cells too.")
     ] = False,
-    seed: Annotated[int, Option(help="The first.")] = 0,
+    seed: options.FirstSeed = None,
     changes: options.Changes = None,
     phantom: options.Phantom = None,
     rig: options.Rig = None,
     perception: options.Plugin = None,
     controller: options.Plugin = None,
     device: options.Device = None,
+    what_if: options.WhatIf = False,
     workers: options.Workers = None,
-    cluster: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    cluster: options.Cluster = None,
     timeout_s: options.Timeout = None,
-    require_qualified: Annotated[
-        bool, Option("--require-qualified", help="Exit with 4 on a what-if or oracle pass.")
-    ] = False,
+    require_qualified: options.RequireQualified = False,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Find the highest approach speed with no violation, at a stated confidence."""
@@ -64,6 +63,7 @@ def safe_speed(
             rig=rig,
             perception=perception,
             controller=controller,
+            what_if=what_if,
             workers=workers,
             cluster=cluster,
             timeout_s=timeout_s,
@@ -71,7 +71,7 @@ def safe_speed(
             overwrite=overwrite,
             progress=progress,
         )
-    status = found.exit_status or (4 if require_qualified and not found.qualified else 0)
+    status = options.gated_status(found, require_qualified)
     options.finish(status, safe_speed_card(found), f"Report: {out / 'report.html'}")
 
 

@@ -1,8 +1,7 @@
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option, echo
+from typer import Option
 
 from simbench.api.errors import InputError
 from simbench.cli import options
@@ -12,19 +11,17 @@ _Theirs = Annotated[str | None, Option(hidden=True)]
 
 def serve(
     scenario: options.ScenarioName,
-    seed: options.Seed = 0,
+    seed: options.OwnSeed = None,
     changes: options.Changes = None,
     phantom: options.Phantom = None,
     rig: options.Rig = None,
     perception: _Theirs = None,
     controller: _Theirs = None,
     device: _Theirs = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default, runs/SCENARIO-N.")] = None,
+    out: options.RunFolder = None,
     record: Annotated[str, Option(help="standard, or full to keep the raw images.")] = "standard",
     overwrite: options.Overwrite = False,
-    allow_unqualified: Annotated[
-        bool, Option("--allow-unqualified", help="Let an unqualified run pass in junit.xml.")
-    ] = False,
+    allow_unqualified: options.GreenIfUnqualified = False,
     lockstep: Annotated[
         bool, Option("--lockstep", help="Wait for the client to acknowledge each step.")
     ] = False,
@@ -42,9 +39,8 @@ def serve(
     micron_version: Annotated[str, Option(help="1.2, 1.3-short or 1.3.")] = "1.3",
 ) -> None:
     """Present a scenario's simulated devices on their protocols, and score the client."""
-    from simbench.report.terminal import scorecard
     from simbench.tools import serve as tool
-    from simbench.tools.run import new_run_folder
+    from simbench.tools.run_folder import new_run_folder
 
     for name, value in {
         "perception": perception,
@@ -75,11 +71,7 @@ def serve(
             command_port=command_port,
             micron_version=micron_version,
         )
-    with suppress(BrokenPipeError):  # a closed pipe must not change the verdict
-        options.print_rich(scorecard(result), f"Report: {folder / 'report.html'}")
-    if result.verdict == "error":
-        echo(f"error: {result.reasons[0]}", err=True)
-    raise Exit(result.exit_status)
+    options.finish_run(result, folder)
 
 
 def _announce(ready: Any) -> None:

@@ -3,28 +3,22 @@
 import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from simbench.api.errors import InputError, SimbenchError
-from simbench.bench.campaign.conduct import Progress, Sitting, Watch
+from simbench.bench.campaign.conduct import Sitting, Watch
 from simbench.bench.campaign.design import Design
-from simbench.bench.campaign.job import Job, pack
+from simbench.bench.campaign.job import Job, Progress
 from simbench.bench.campaign.journal import FILE_NAME, FolderInUse, Journal
 from simbench.bench.campaign.pool import EpisodePool
 from simbench.bench.campaign.results import Campaign
 from simbench.bench.campaign.summary import summarise
+from simbench.bench.campaign.travel import pack
 from simbench.bench.interrupts import interrupts
 from simbench.bench.scenario import Scenario
 from simbench.report.campaign import FILES, write_campaign
 from simbench.tools.folders import claim_folder
-
-
-class CampaignInterrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM, raised once the files say how far the campaign came."""
-
-    def __init__(self, result: Campaign) -> None:
-        super().__init__(result.reasons[0])
-        self.result = result
+from simbench.tools.interrupted import Interrupted, raise_interrupt
 
 
 def campaign(
@@ -39,6 +33,7 @@ def campaign(
     rig: str | Path | None = None,
     perception: str | type | None = None,
     controller: str | type | None = None,
+    what_if: bool = False,
     max_failure_rate: float | None = None,
     allow_unqualified: bool = False,
     workers: int | None = None,
@@ -55,7 +50,7 @@ def campaign(
     if overwrite and Path(out).is_dir():
         _clear(Path(out), FILES)  # first, so that bad input leaves no earlier pass for CI to find
     job = Job(scenario, seed, settings, phantom, rig, perception, controller)
-    design = Design(job, episodes, sweep or {}, max_failure_rate)
+    design = Design(job, episodes, sweep or {}, max_failure_rate, what_if)
     design.sources.leave_out(Path(out))
     for point in design.points:
         pack(point.job)  # refuses now what could not reach a worker
@@ -82,16 +77,11 @@ def campaign(
                 sitting.run_the_rest(pool)
         except KeyboardInterrupt:
             stop = "It was interrupted; the same command resumes it."
-            raise CampaignInterrupted(report(stop)) from None
+            raise Interrupted(stop, report(stop)) from None
         except SimbenchError as error:
             report(f"It stopped: {error}")
             raise
         return report()
-
-
-def raise_interrupt(error: SimbenchError) -> NoReturn:
-    """Makes SIGTERM end the work as Ctrl-C does."""
-    raise KeyboardInterrupt
 
 
 def _clear(folder: Path, stale: tuple[str, ...]) -> None:

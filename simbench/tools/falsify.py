@@ -1,17 +1,18 @@
 """`simbench falsify`"""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from simbench.api.errors import InputError, require_extra, unknown_name
 from simbench.api.settings import Settings, between
+from simbench.bench.campaign.job import Progress, usual_timeout_s
 from simbench.bench.campaign.pool import Episode, EpisodePool, Job
 from simbench.bench.plan import check_seed
 from simbench.bench.result import versions
 from simbench.bench.scenario import Scenario
-from simbench.bench.search.episodes import Attempt, why
+from simbench.bench.search.episodes import Attempt
 from simbench.bench.search.failure_file import run_elsewhere, write_failure
 from simbench.bench.search.falsified import Case, Falsified
 from simbench.bench.search.margins import Judge
@@ -39,7 +40,7 @@ def falsify(
     limits: Sequence[str] = (),
     shrink_episodes: int = 100,
     batch: int = 4,
-    seed: int = 0,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     phantom: str | Path | None = None,
     rig: str | Path | None = None,
@@ -49,7 +50,7 @@ def falsify(
     cluster: str | None = None,
     timeout_s: float | None = None,
     overwrite: bool = False,
-    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
+    progress: Progress = lambda what, done, total: None,
 ) -> Falsified:
     """Search the declared ranges and `ranges` for a failure, shrink it, and write it to `out`.
 
@@ -67,13 +68,14 @@ def falsify(
 
     job = Job(scenario, seed, settings, phantom, rig, perception, controller)
     plan, spans = job.plan(), find_ranges(job, ranges or {}, only)
-    check_seed(seed + episodes)
+    seeds = range(plan.seed, plan.seed + episodes)
+    check_seed(seeds[-1])
     declared = [each.metric for each in (*plan.scenario.limits, *(plan.scenario.if_stopped or ()))]
     for name in set(limits) - set(declared):
         raise unknown_name("limit", name, set(declared))
     judge, start = Judge(limits), time.perf_counter()
     with EpisodePool(workers, cluster, timeout_s) as pool:
-        folder, seeds = claim_folder(out, overwrite, FILES), range(seed, seed + episodes)
+        folder = claim_folder(out, overwrite, FILES)
         attempts = list(hunt(pool, job, spans, judge, seeds, batch, progress))
         failure = attempts[-1] if judge.causes(attempts[-1].episode) else None
         shrunk, shrinking = failure, list[Episode]()
@@ -85,21 +87,20 @@ def falsify(
     def case(attempt: Attempt) -> Case:
         episode = attempt.episode
         causes, margins = judge.causes(episode), judge.margins(episode)
-        return Case(episode.job.seed or 0, attempt.point, causes, why(episode), margins)
+        return Case(episode.job.seed or 0, attempt.point, causes, episode.why, margins)
 
     cases = list(map(case, attempts))
     results = [each.episode.result for each in attempts if each.episode.result]
     remarks = results[-1].notes if results else []
     unjudged = [each.episode for each in attempts if judge.is_unjudged(each.episode)]
-    notes = [
-        f"{len(unjudged)} episodes gave no verdict. The first: {why(each)}" for each in unjudged[:1]
-    ]
+    doubts = [" ".join(each.reply.doubts) or each.why for each in unjudged[:1]]
+    notes = [f"{len(unjudged)} episodes gave no verdict. The first: {each}" for each in doubts]
     changed, problem = [], None
     if shrunk:
         changed = [name for name, span in spans.items() if shrunk.point[name] != span.nominal]
         write_failure(file, shrunk.episode, plan.name, {name: spans[name] for name in changed})
         progress("running failure.py", 0, 1)
-        problem = run_elsewhere(file, shrunk.episode, timeout_s or 300 + 20 * plan.run.duration_s)
+        problem = run_elsewhere(file, shrunk.episode, timeout_s or usual_timeout_s(plan))
         if len(shrinking) == shrink_episodes:
             notes.append("Shrinking used all its episodes, so a simpler failure may exist.")
     ran = [*(each.episode for each in attempts), *shrinking]

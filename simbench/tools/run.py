@@ -1,38 +1,25 @@
 """`simbench run`"""
 
-import contextlib
-import functools
 import itertools
-import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from simbench.api.errors import InputError, unknown_name
+from simbench.api.errors import InputError
+from simbench.bench.campaign.job import Job
 from simbench.bench.driver_files import real_roles
 from simbench.bench.interrupts import INTERRUPTED
-from simbench.bench.metrics import METRICS
-from simbench.bench.plan import Plan, make_plan
+from simbench.bench.plan import Plan
 from simbench.bench.record import FILE_NAME
 from simbench.bench.result import Result
 from simbench.bench.runner import run_plan
 from simbench.bench.scenario import Scenario
-from simbench.bench.sessions import SESSIONS
-from simbench.report.files import write_verdict
 from simbench.tools.folders import claim_folder
+from simbench.tools.interrupted import Interrupted
+from simbench.tools.run_folder import VERDICT_FILES, check_record, check_room, write_outputs
 
-RECORDS = ("standard", "full")
 _SIGNAL_BYTES_PER_S, _RESERVE_BYTES = 1e6, 16_000_000
-VERDICT_FILES = ("result.json", "junit.xml", "report.html")
-
-
-class RunInterrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM, raised once the tool is safe and the run's files are written."""
-
-    def __init__(self, result: Result) -> None:
-        super().__init__(result.reasons[0])
-        self.result = result
 
 
 def run(
@@ -58,22 +45,12 @@ def run(
     `what_if` charges each plug-in its declared budget unchecked, so the run is not qualified.
     A rig with a real robot needs `enable_motion`, and `show` is then called with its live figures.
     """
-    check_record(record)
     if out is not None and overwrite and Path(out).is_dir():
         # First, so that a run that cannot even start leaves no earlier pass for CI to find.
         claim_folder(out, overwrite, VERDICT_FILES)
-    plan_with = functools.partial(
-        make_plan,
-        scenario,
-        seed=seed,
-        phantom=phantom,
-        rig=rig,
-        perception=perception,
-        controller=controller,
-    )
-    plan = plan_with(settings=settings)
-    if what_if:
-        plan = plan_with(settings={**(settings or {}), **what_if_latencies(plan)})
+    check_record(record)
+    job = Job(scenario, seed, settings, phantom, rig, perception, controller)
+    plan = (job.as_what_if() if what_if else job).plan(real_devices=True)
     if real_roles(plan.rig):
         result = _run_real(plan, out, record, overwrite, allow_unqualified, enable_motion, show)
     elif out is None:
@@ -85,24 +62,8 @@ def run(
         result = run_plan(plan, folder / FILE_NAME, full=record == "full")
         write_outputs(result, plan, folder, allow_unqualified)
     if result.verdict == "error" and INTERRUPTED in result.reasons[0]:
-        raise RunInterrupted(result)
+        raise Interrupted(result.reasons[0], result)
     return result
-
-
-def check_record(record: str | None) -> None:
-    if record is not None and record not in RECORDS:
-        raise unknown_name("record", record, RECORDS)
-
-
-def what_if_latencies(plan: Plan) -> dict[str, float]:
-    """The settings that charge each plug-in of a closed loop its budget, unless one is set."""
-    found = {}
-    for name in ("perception", "controller") if type(plan.task) in SESSIONS else ():
-        plugin = getattr(plan, name)
-        budget = getattr(plugin.settings, "latency_budget_ms", plugin.factory.latency_budget_ms)
-        if getattr(plan.run.latency, f"{name}_ms") is None and isinstance(budget, int | float):
-            found[f"latency.{name}_ms"] = budget
-    return found
 
 
 def _run_real(
@@ -130,9 +91,7 @@ def _run_real(
         (folder / FILE_NAME).rename(next(path for path in earlier if not path.exists()))
 
     def check_rate(bytes_per_s: float) -> None:
-        check_room(
-            plan, folder, (bytes_per_s or _bytes_per_s(plan.rig)) if full else _SIGNAL_BYTES_PER_S
-        )
+        check_room(plan, folder, bytes_per_s if full else _SIGNAL_BYTES_PER_S)
 
     # Given back at the end, so that the verdict can be written even if the record fills the disk.
     with tempfile.TemporaryFile(dir=folder) as reserve:
@@ -141,40 +100,3 @@ def _run_real(
         result = run_plan(plan, folder / FILE_NAME, full, RealTimeRun(show, check_rate))
     write_outputs(result, plan, folder, allow_unqualified)
     return result
-
-
-def write_outputs(result: Result, plan: Plan, folder: Path, allow_unqualified: bool) -> None:
-    meanings = METRICS[type(plan.task)]
-    write_verdict(result, folder / FILE_NAME, folder, plan.about, meanings, allow_unqualified)
-
-
-@contextlib.contextmanager
-def new_run_folder(scenario: str, home: Path = Path("runs")) -> Iterator[Path]:
-    """Make runs/NAME-1, or the next number. Making it claims it against parallel runs."""
-    for number in itertools.count(1):
-        folder = home / f"{Path(scenario).stem}-{number}"
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            folder.mkdir()
-            break
-    try:
-        yield folder
-    finally:
-        with contextlib.suppress(OSError):
-            folder.rmdir()  # only if the run was refused, and left it empty
-
-
-def _bytes_per_s(rig: Any) -> float:
-    if hasattr(rig, "cameras"):
-        return 6 * rig.cameras.columns * rig.cameras.rows * rig.cameras.rate_hz
-    return rig.oct.samples * rig.oct.ascans * 1e9 / rig.oct.line_ns
-
-
-def check_room(plan: Plan, folder: Path, bytes_per_s: float | None = None) -> None:
-    needed = (bytes_per_s or _bytes_per_s(plan.rig)) * plan.run.duration_s
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise InputError(
-            f"a record of {plan.run.duration_s:g} s can take {needed / 1e9:.1f} GB, and "
-            f"{folder} has {free / 1e9:.1f} GB free. Lower duration_s."
-        )

@@ -10,31 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from simbench.api.errors import InputError
-from simbench.bench.campaign.conduct import Progress
 from simbench.bench.campaign.directions import MEASURED
+from simbench.bench.campaign.job import Progress
 from simbench.bench.campaign.pool import Episode, EpisodePool, Job
 from simbench.bench.interrupts import interrupts
 from simbench.bench.plan import Plan
 from simbench.bench.record import FILE_NAME
 from simbench.bench.scenario_files import find_scenarios
 from simbench.report.runs import FILES, Entry, Runs, write_runs
-from simbench.tools.campaign import raise_interrupt
 from simbench.tools.folders import claim_folder
-from simbench.tools.run import (
-    VERDICT_FILES,
-    check_record,
-    check_room,
-    what_if_latencies,
-    write_outputs,
-)
-
-
-class RunsInterrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM, raised once the files say which scenarios did not run."""
-
-    def __init__(self, result: Runs) -> None:
-        super().__init__("It was interrupted.")
-        self.result = result
+from simbench.tools.interrupted import Interrupted, raise_interrupt
+from simbench.tools.run_folder import VERDICT_FILES, check_record, check_room, write_outputs
 
 
 def run_many(
@@ -60,9 +46,9 @@ def run_many(
 
     `out` gets `summary.json`, one `junit.xml`, and a folder for each run.
     """
-    check_record(record)
     if out is not None and overwrite and Path(out).is_dir():
         _clear(Path(out))
+    check_record(record)
     names, others = find_scenarios([scenarios] if isinstance(scenarios, str | Path) else scenarios)
     options = Job("", seed, settings, phantom, rig, perception, controller, check_budget=True)
     jobs: dict[str, tuple[Job, Plan]] = {}
@@ -112,7 +98,7 @@ def run_many(
                 for name in again:
                     keep(name, *alone.run([jobs[name][0]]))
     except KeyboardInterrupt:
-        raise RunsInterrupted(report()) from None
+        raise Interrupted("It was interrupted.", report()) from None
     return report()
 
 
@@ -128,9 +114,7 @@ def _clear(folder: Path) -> None:
 
 def _prepare(job: Job, what_if: bool) -> tuple[Job, Plan]:
     try:
-        if what_if:
-            latencies = what_if_latencies(job.plan())
-            job = dataclasses.replace(job, settings={**(job.settings or {}), **latencies})
+        job = job.as_what_if() if what_if else job
         return job, job.plan()
     except InputError as error:
         named = str(error).startswith(str(job.scenario))
@@ -145,6 +129,6 @@ def _load_mattered(episode: Episode) -> bool:
     result = episode.result
     if result is None or result.verdict == "error":
         return False
-    overran = result.qualified and result.verdict == "inconclusive" and bool(episode.overruns)
+    overran = result.qualified and result.verdict == "inconclusive" and bool(episode.reply.overruns)
     slow = any(check.metric in MEASURED and not check.passed for check in result.limits)
     return overran or slow or not result.repeatable

@@ -1,17 +1,17 @@
 """`simbench safe-speed`"""
 
-import dataclasses
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from simbench.api.errors import InputError
 from simbench.api.settings import Settings, between
-from simbench.bench.campaign.pool import Episode, EpisodePool, Job
-from simbench.bench.result import Result, versions
+from simbench.bench.campaign.job import Progress
+from simbench.bench.campaign.pool import EpisodePool, Job
+from simbench.bench.result import Result, Verdict, versions
 from simbench.bench.runner import why_unqualified
 from simbench.bench.scenario import Scenario
 from simbench.bench.search.approach import Approach
@@ -44,18 +44,19 @@ def safe_speed(
     frame_rates_hz: Sequence[float] | None = None,
     latencies_ms: Sequence[float] | None = None,
     confirm_map: bool = False,
-    seed: int = 0,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     phantom: str | Path | None = None,
     rig: str | Path | None = None,
     perception: str | type | None = None,
     controller: str | type | None = None,
+    what_if: bool = False,
     workers: int | None = None,
     cluster: str | None = None,
     timeout_s: float | None = None,
     out: str | Path | None = None,
     overwrite: bool = False,
-    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
+    progress: Progress = lambda what, done, total: None,
 ) -> SafeSpeed:
     """The highest approach speed at which under `risk` of episodes have a violation.
 
@@ -65,18 +66,19 @@ def safe_speed(
         claim_folder(out, overwrite, FILES)  # so that a refused search leaves no earlier answer
     _Claim.checked({"risk": risk, "confidence": confidence, "tolerance": tolerance})
     job = Job(scenario, seed, settings, phantom, rig, perception, controller)
+    job = job.as_what_if() if what_if else job
     approach, start = Approach(job, speed_setting, limits), time.perf_counter()
     if not with_map and (frame_rates_hz or latencies_ms or confirm_map):
         raise InputError("the map's options mean nothing with --no-map.")
     plan, grid = approach.plan, Grid(approach, frame_rates_hz, latencies_ms)
     with EpisodePool(workers, cluster, timeout_s) as pool:
         folder = None if out is None else claim_folder(out, overwrite)
-        seeds = itertools.count(seed)
+        seeds = itertools.count(plan.seed)
         search = SpeedSearch(pool, approach, seeds, {}, progress)
         few = list(itertools.islice(seeds, _SEARCH_SEEDS))
         speed = search.candidate(approach.start, few, tolerance)
         speed = speed and search.confirm(speed, risk, confidence, tolerance)
-        results = search.results
+        results, doubts = search.results, search.doubts() if speed else []
         cells, map_s = list[Cell](), 0.0
         if with_map and results:
             claim = (risk, confidence) if confirm_map else None
@@ -84,7 +86,10 @@ def safe_speed(
             cells, map_s = map_speeds(pool, grid, latency_ms, speed, few, seeds, claim, progress)
 
     unqualified, bound = why_unqualified(plan), tightest_bound(plan, results)
-    verdict, reasons = _conclude(search, speed, not unqualified, timeout_s)
+    if speed and not unqualified:
+        doubts += _overruns(search.evidence[0].job, timeout_s)
+    verdict: Verdict = "inconclusive" if doubts else "pass"
+    verdict, reasons = (verdict, doubts) if speed else _why_none(search)
     found = SafeSpeed(
         scenario=plan.name,
         verdict=verdict,
@@ -115,24 +120,20 @@ def safe_speed(
     return found
 
 
-def _conclude(
-    search: SpeedSearch, speed: float | None, is_timed: bool, timeout_s: float | None
-) -> tuple[Any, list[str]]:
-    if speed is None:
-        level, speeds = search.decisive, [each.speed_mm_s for each in search.levels]
-        return "error" if search.evidence[-1].verdict == "error" else "fail", [
-            f"None was confirmed from {min(speeds):g} to {max(speeds):g} mm/s.",
-            f"At {level.speed_mm_s:g} mm/s, seed {level.seed}: {level.why}",
-        ]
-    reasons = _overruns(search.evidence[0], timeout_s) if is_timed else []
-    return ("inconclusive" if reasons else "pass"), reasons
+def _why_none(search: SpeedSearch) -> tuple[Verdict, list[str]]:
+    level, speeds = search.decisive, [each.speed_mm_s for each in search.levels]
+    return "error" if search.evidence[-1].verdict == "error" else "fail", [
+        f"None was confirmed from {min(speeds):g} to {max(speeds):g} mm/s.",
+        f"At {level.speed_mm_s:g} mm/s, seed {level.seed}: {level.why}",
+    ]
 
 
-def _overruns(episode: Episode, timeout_s: float | None) -> list[str]:
+def _overruns(job: Job, timeout_s: float | None) -> list[str]:
     """The speed holds only if the algorithms keep to the time that they were charged."""
     with EpisodePool(timeout_s=timeout_s, alone=True) as pool:
-        (timed,) = pool.run([dataclasses.replace(episode.job, check_budget=True)])
-    return [f"Compute time was not checked. {timed.error}"] if timed.error else timed.overruns or []
+        (timed,) = pool.run([job])
+    unchecked = [f"Compute time was not checked. {timed.why}".strip()]
+    return unchecked if timed.reply.overruns is None else timed.reply.overruns
 
 
 def _notes(approach: Approach, speed: float | None, results: list[Result]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from simbench.api.errors import InputError, unknown_name
+from simbench.api.errors import InputError
 from simbench.api.settings import Settings
 from simbench.bench.driver_files import require_simulated
 from simbench.bench.plan import Plan, make_plan
@@ -22,7 +22,7 @@ from simbench.bench.serve.ports import Ports
 from simbench.bench.serve.trial import PLANTS, serve_trial
 from simbench.formats.wire import Address
 from simbench.tools.folders import claim_folder
-from simbench.tools.run import RECORDS, VERDICT_FILES, check_room, write_outputs
+from simbench.tools.run_folder import VERDICT_FILES, check_record, check_room, write_outputs
 
 
 class Ready(NamedTuple):
@@ -37,7 +37,7 @@ class Ready(NamedTuple):
 def serve(
     scenario: str | Path | Scenario,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     phantom: str | Path | None = None,
     rig: str | Path | None = None,
@@ -56,8 +56,7 @@ def serve(
     if out is not None and overwrite and Path(out).is_dir():
         # First, so that no earlier pass is left for CI, and no earlier rig for a client.
         claim_folder(out, overwrite, (*VERDICT_FILES, *rig_file.FILES))
-    if record not in RECORDS:
-        raise unknown_name("record", record, RECORDS)
+    check_record(record)
     served = ServeOptions.checked(options)
     plan = _for_a_client(
         make_plan(scenario, seed=seed, settings=settings, phantom=phantom, rig=rig), settings or {}

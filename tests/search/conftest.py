@@ -3,7 +3,7 @@ import itertools
 
 import pytest
 
-from simbench.bench.campaign.pool import Episode
+from simbench.bench.campaign.job import Episode, Reply
 from simbench.bench.result import Result, judge
 from simbench.bench.scenario import Scenario
 
@@ -25,24 +25,31 @@ class FormulaPool:
             for number, job in reversed(batch):
                 self.jobs.append(job)
                 found = self.formula(job.seed, job.settings)
-                if isinstance(found, str):
-                    yield Episode(number, job, None, found)
-                else:
-                    yield Episode(number, job, self.result(job, found), None)
+                yield Episode(number, job, self.reply(job, found))
+
+    def reply(self, job, found):
+        if isinstance(found, Reply):
+            return found
+        result = self.result(job, found)
+        return Reply(result, overruled="by" in found, doubts=found.get("doubts", ()))
 
     @staticmethod
     def result(job, found):
         metrics = {"rpe_clearance_um": 10, "time_to_target_s": 3, "delivered_fraction": 1} | found
         metrics["rpe_penetration_um"] = max(-metrics["rpe_clearance_um"], 0)
         outcome = "harmed" if metrics["rpe_penetration_um"] else found.get("outcome", "completed")
-        verdict, checks, reasons = judge(PAPER, outcome, metrics, None, [], "No.", found.get("by"))
+        verdict, checks, reasons = judge(
+            PAPER, outcome, metrics, None, found.get("doubts", []), "No.", found.get("by")
+        )
         known = {"verdict": verdict, "outcome": outcome, "limits": checks, "reasons": reasons}
         known |= {
             "notes": [],
             "qualified": True,
+            "repeatable": True,
             "seed": job.seed,
             "metrics": metrics,
             "simulated_s": 1.0,
+            "trajectory_sha256": str(found),
         }
         return Result(**{each.name: known.get(each.name) for each in dataclasses.fields(Result)})
 

@@ -9,7 +9,7 @@ import pytest
 
 import simbench
 from simbench import Limit, Scenario, faults
-from simbench.bench.campaign.pool import Job
+from simbench.bench.campaign.job import Job, Reply
 from simbench.bench.search.hunt import hunt
 from simbench.bench.search.margins import Judge
 from simbench.bench.search.ranges import Range, find_ranges
@@ -120,14 +120,20 @@ def test_a_written_scenario_gives_the_same_plan_from_another_folder(tmp_path, mo
 def test_the_command_writes_a_failure_that_fails_elsewhere(cli, quick, tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text(MINE)
     settings = quick | {"rig.control_rate_hz": 100, "controller.speed_mm_s": 0.09}
+    (tmp_path / "seeded.py").write_text(
+        "import dataclasses, simbench\n"
+        f"scenario = dataclasses.replace(simbench.Scenario.load('{PAPER}'), seed=70)"
+    )
     ran = cli(
-        *("falsify", PAPER, "--out=o", "--controller=mine.py:Mine", "--only=phantom.layers.rpe.*"),
+        *("falsify", "seeded.py", "--out=o", "--controller=mine.py:Mine", "--workers=1"),
+        "--only=phantom.layers.rpe.*",
         *("--range=faults.delay.ms=0,200", *(f"--set={k}={v}" for k, v in settings.items())),
     )
     assert ran.returncode == 1, ran.stderr
     found = json.loads((tmp_path / "o" / "falsify.json").read_text())
     assert (found["changed"], found["verified"]) == (["faults.delay.ms"], True)
     assert found["shrunk"]["causes"][0] == "harm"
+    assert found["shrunk"]["seed"] == 70 + found["episodes"] - 1
 
     monkeypatch.chdir(tmp_path / "o" / "failure")
     result = simbench.run(tmp_path / "o" / "failure.py")
@@ -143,7 +149,8 @@ def test_the_command_writes_a_failure_that_fails_elsewhere(cli, quick, tmp_path,
         ({}, "pass"),
         ({"delivered_fraction": 0}, "pass"),  # a limit that was not asked about
         ({"outcome": "stopped", "time_to_target_s": None}, "inconclusive"),
-        ("rig.oct: refused.", "inconclusive"),
+        ({"delivered_fraction": 0, "doubts": ["The fault never acted."]}, "inconclusive"),
+        (Reply(error="rig.oct: refused."), "inconclusive"),
     ],
 )
 def test_a_search_that_judged_nothing_is_no_pass(

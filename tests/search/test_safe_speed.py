@@ -2,13 +2,15 @@ import itertools
 import json
 import random
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
 import simbench
-from simbench.bench.campaign.pool import Job
+from simbench.bench.campaign.episode import run_episode
+from simbench.bench.campaign.job import Job, Reply
 from simbench.bench.clock import EventClock
 from simbench.bench.search.approach import Approach
 from simbench.bench.search.bound import tightest_bound
@@ -70,7 +72,8 @@ def test_confirming_seeds_are_fresh_and_workers_change_nothing(formula_pool, app
         {"outcome": "stopped"},  # cut off in the zone, before it could overshoot
         {"rpe_clearance_um": 26},
         {"by": "The needle was held."},
-        "It crashed: the episode's process ended.",
+        {"delivered_fraction": 0, "doubts": ["The fault never acted."]},
+        Reply(None, "It crashed.", "crashed"),
     ],
 )
 def test_no_speed_is_safe_if_nothing_is_achieved_or_something_breaks(formula_pool, approach, found):
@@ -124,14 +127,48 @@ def test_the_command_finds_the_papers_speed_and_draws_its_map(cli, quick, tmp_pa
         assert page.inner_text("#map td").split() == [f"{cell['speed_mm_s']:.3g}", "(0.214)"]
 
 
-def test_a_controller_over_its_budget_has_no_conclusive_speed(formula_pool):
-    settings = {"controller.latency_budget_ms": 0.01, "duration_s": 0.3}
-    searching = search(
-        formula_pool(lambda *_: {}), Approach(Job("subretinal-injection", 0, settings))
-    )[1]
-    verdict, reasons = tool._conclude(searching, 1.0, True, None)
-    assert verdict == "inconclusive"
-    assert any("over the 0.01 ms" in reason for reason in reasons)
+@pytest.mark.parametrize(
+    ("found", "timed", "verdict", "said"),
+    [
+        (lambda speed: {"rpe_clearance_um": 1 - speed}, Reply(overruns=[]), "pass", ""),
+        (lambda speed: {"rpe_clearance_um": 9 - speed}, Reply(overruns=[]), "pass", ""),
+        (lambda speed: {}, Reply(overruns=[]), "inconclusive", "changes nothing"),
+        (
+            lambda speed: {"rpe_clearance_um": 1 - speed},
+            Reply(overruns=["Slow."]),
+            "inconclusive",
+            "Slow.",
+        ),
+        (
+            lambda speed: {"rpe_clearance_um": 1 - speed},
+            Reply(error="No."),
+            "inconclusive",
+            "not checked",
+        ),
+    ],
+)
+def test_a_speed_is_conclusive_only_if_it_was_timed_and_the_setting_acts(
+    formula_pool, monkeypatch, found, timed, verdict, said
+):
+    def pool(*arguments, alone=False, **options):
+        unseen = {"rpe_distance_error_um": None, "perception_ms": None}
+        formula = lambda seed, settings: timed if alone else unseen | found(settings[SPEED])  # noqa: E731
+        return nullcontext(formula_pool(formula))
+
+    monkeypatch.setattr(tool, "EpisodePool", pool)
+    result = tool.safe_speed("subretinal-injection", controller="constant-speed", with_map=False)
+    assert result.verdict == verdict and said in " ".join(result.reasons)
+
+
+@pytest.mark.parametrize(("law", "overran"), [("return None", True), ("raise ValueError", None)])
+def test_an_episode_reports_an_overrun_or_that_it_was_not_timed(tmp_path, law, overran):
+    (tmp_path / "mine.py").write_text(
+        "import simbench\nclass Mine(simbench.Controller):\n    latency_budget_ms = 1e-9\n"
+        f"    def step(self, observation): {law}\n"
+    )
+    job = Job(PAPER, settings={"duration_s": 0.2}, controller=f"{tmp_path}/mine.py:Mine")
+    overruns = run_episode(job, job.plan()).overruns
+    assert (overruns and any("over the 1e-09 ms" in each for each in overruns)) == overran
 
 
 def test_the_map_speeds_up_a_scanner_that_runs_back_to_back():

@@ -17,8 +17,9 @@ import distributed
 
 from simbench.api.errors import InputError, PluginError, SimbenchError
 from simbench.bench.campaign import remote
-from simbench.bench.campaign.job import Job, Reply, pack, unpack
+from simbench.bench.campaign.job import Job, Reply
 from simbench.bench.campaign.sources import Sources, digest, is_installed, software
+from simbench.bench.campaign.travel import pack, unpack
 
 MOST_BYTES = 500_000_000
 _CONNECT_S, _COUNT_EVERY_S = 10, 2.0
@@ -84,7 +85,7 @@ class ClusterWorkers:
         try:
             found = task.result()
         except distributed.KilledWorker:
-            found = Reply(error="It crashed: each Dask worker that it ran on was lost.")
+            found = Reply(None, "It crashed: each Dask worker that it ran on was lost.", "crashed")
         except SimbenchError as error:
             found = error
         except BaseException as error:

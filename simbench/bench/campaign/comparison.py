@@ -18,6 +18,7 @@ FORMAT = 1
 FALSE_ALARM_RATE = 0.05
 FEWEST_SEEDS = 6  # with 5, even all of them worse has a chance of 1 in 32
 _ROUNDING = 1e-9
+_GRAVE = {"harm_rate": "did harm", "error_rate": "ended in an error"}  # which may hide harm
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Difference:
     name: str
     point: str
     pairs: int
+    worse_pairs: int
     baseline: float
     candidate: float
     difference: float
@@ -35,6 +37,10 @@ class Difference:
     worse_when: str | None  # "higher" or "lower"; None if it is not tested
     p_value: float | None  # of being worse, adjusted for the number of tests
     finding: str  # "worse", "better", or empty if neither is shown
+
+    @property
+    def where(self) -> str:
+        return self.point and f" at {self.point}"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -77,13 +83,13 @@ def compare_campaigns(
     rates = _test(list(_rates(baseline, candidate, ignore)), True, 0.0)
     metrics = _test(list(_metrics(baseline, candidate, ignore)), False, tolerance_pct / 100)
     worse = [
-        f"{each.name}{each.point and f' at {each.point}'} went from {each.baseline:.4g} to "
+        f"{each.name}{each.where} went from {each.baseline:.4g} to "
         f"{each.candidate:.4g} (p = {each.p_value:.2g})."
         for each in rates + metrics
         if each.finding == "worse"
     ]
     notes, conditions = changes(old, new)
-    doubts = list(_doubts(baseline, candidate, rates + metrics))
+    doubts = list(_doubts(baseline, candidate, rates + metrics, tolerance_pct / 100))
     if conditions and not allow_different:
         doubts.append("The test itself differs. If you mean it to, pass --allow-different.")
     qualified = old.qualified and new.qualified
@@ -140,7 +146,8 @@ def _test(measures: list[_Measure], are_rates: bool, tolerance: float) -> list[D
         shown = min(p_values) <= FALSE_ALARM_RATE / 2 and abs(means[2]) > tolerance * abs(means[0])
         found.append(
             Difference(
-                *(each.name, each.point, int(both.sum()), means[0], means[1], means[2]),
+                *(each.name, each.point, int(both.sum()), int((shift * each.way > 0).sum())),
+                *means,
                 *(rate_interval if are_rates else mean_interval)(shift[both]),
                 worse_when={0: None, 1: "higher", -1: "lower"}[each.way],
                 p_value=float(p_values[0]) if each.way else None,
@@ -150,17 +157,22 @@ def _test(measures: list[_Measure], are_rates: bool, tolerance: float) -> list[D
     return found
 
 
-def _doubts(old: Stored, new: Stored, differences: list[Difference]) -> Iterator[str]:
+def _doubts(
+    old: Stored, new: Stored, differences: list[Difference], tolerance: float
+) -> Iterator[str]:
     """Why finding no regression would not mean that there is none."""
     pairs = int(((old.verdicts != "error") & (new.verdicts != "error")).sum(axis=1).min())
     moved = any(each.difference for each in differences if each.worse_when)
     if pairs < (FEWEST_SEEDS if moved else 1):
         yield f"{pairs} seeds ran without error in both, and a test needs {FEWEST_SEEDS} or more."
     for each in differences:
-        if each.name == "harm_rate" and each.difference > 0:
-            yield (
-                f"The candidate did harm more often{each.point and f' at {each.point}'}, "
-                "though on too few seeds to be significant. Run more episodes."
-            )
+        too_few = "though on too few seeds to be significant. Run more episodes."
+        if each.name in _GRAVE and each.difference > 0:
+            yield f"The candidate {_GRAVE[each.name]} more often{each.where}, {too_few}"
+        # Among many metrics and few seeds, even this can fall short of the adjusted level.
+        elif each.worse_pairs == each.pairs >= FEWEST_SEEDS and (
+            abs(each.difference) > tolerance * abs(each.baseline)
+        ):
+            yield f"{each.name} is worse on every seed{each.where}, {too_few}"
     for problem in new.summary.budget_problems:
         yield f"In the candidate: {problem}"

@@ -2,12 +2,11 @@
 
 import contextlib
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 from simbench.api.errors import InputError
 from simbench.bench.campaign.design import Design
-from simbench.bench.campaign.job import Episode
+from simbench.bench.campaign.job import Episode, Progress
 from simbench.bench.campaign.journal import Journal, Row
 from simbench.bench.campaign.pool import EpisodePool
 from simbench.bench.campaign.sources import own_files
@@ -15,7 +14,6 @@ from simbench.bench.plan import Plan
 from simbench.bench.runner import why_unqualified
 from simbench.bench.sessions import SESSIONS
 
-Progress = Callable[[str, int, int], None]
 _BUDGET_TRIES = 3  # episodes at a point, if they end before both plug-ins have been timed
 
 
@@ -69,11 +67,11 @@ class Sitting:
             for number in self._design.numbers(index)[:_BUDGET_TRIES]:
                 [episode] = alone.run([self._design.job(number)])
                 self._watch.check()
-                if episode.overruns is not None:
-                    self._journal.note(f"overruns at {index}", episode.overruns)
+                if episode.reply.overruns is not None:
+                    self._journal.note(f"overruns at {index}", episode.reply.overruns)
                 if number not in self._done:
                     self._keep(number, episode)
-                if episode.overruns is not None:
+                if episode.reply.overruns is not None:
                     break
 
     def run_the_rest(self, pool: EpisodePool) -> None:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 import math
 import shlex
 from collections.abc import Iterable, Mapping
@@ -12,6 +11,7 @@ from simbench.api.errors import InputError
 from simbench.bench.campaign.job import PARTS, Job
 from simbench.bench.campaign.sources import Sources, digest, software
 from simbench.bench.campaign.statistics import episodes_needed
+from simbench.bench.campaign.values import as_typed, label, plain
 from simbench.bench.plan import Plan, check_seed
 from simbench.bench.scenario import Scenario
 
@@ -56,12 +56,13 @@ class Design:
         episodes: int,
         sweep: Mapping[str, Iterable[Any]],
         max_failure_rate: float | None,
+        what_if: bool = False,
     ) -> None:
         axes = {key: _axis(key, values, job) for key, values in sweep.items()}
         _check_size(episodes, math.prod(map(len, axes.values())), max_failure_rate)
         self.max_failure_rate, self.swept = max_failure_rate, list(axes)
         self.points = [
-            _point(job, dict(zip(axes, values, strict=True)))
+            _point(job, dict(zip(axes, values, strict=True)), what_if)
             for values in itertools.product(*axes.values())
         ]
         self.plan = self.points[0].plan
@@ -101,29 +102,6 @@ class Design:
         )
 
 
-def plain(value: Any) -> Any:
-    """As it would come back from JSON. A NumPy number becomes a number, and a path text."""
-    return json.loads(
-        json.dumps(value, default=lambda odd: odd.tolist() if hasattr(odd, "tolist") else str(odd))
-    )
-
-
-def as_typed(value: Any) -> str:
-    """The text that `--set` reads as this value."""
-    if isinstance(value, type):
-        return value.__name__
-    if isinstance(value, str) and value == value.strip():
-        try:
-            json.loads(value)
-        except ValueError:
-            return value
-    return json.dumps(value, separators=(",", ":"))
-
-
-def label(values: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={as_typed(value)}" for key, value in values.items())
-
-
 def _axis(key: str, values: Iterable[Any], job: Job) -> list[Any]:
     if key in (job.settings or {}) or (key in PARTS and getattr(job, key) is not None):
         raise InputError(f"{key} is both set and swept. Give it once.")
@@ -140,10 +118,11 @@ def _axis(key: str, values: Iterable[Any], job: Job) -> list[Any]:
     return axis
 
 
-def _point(job: Job, values: dict[str, Any]) -> Point:
+def _point(job: Job, values: dict[str, Any], what_if: bool) -> Point:
     parts = {key: value for key, value in values.items() if key in PARTS}
     settings = {key: value for key, value in values.items() if key not in PARTS}
-    job = dataclasses.replace(job, settings={**(job.settings or {}), **settings}, **parts)
+    job = job.changed(settings, **parts)
+    job = job.as_what_if() if what_if else job
     plan = job.plan()
     names = {key: getattr(plan, key).name for key in parts if isinstance(parts[key], type)}
     return Point(values | names, job, plan)

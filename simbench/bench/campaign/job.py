@@ -1,25 +1,21 @@
-"""One episode to run, what came of it, and how it travels to another process."""
+"""One episode to run, and what came of it."""
 
-import contextlib
 import dataclasses
-import importlib
-import io
-import os
-import pickle
-import sys
-from collections.abc import Mapping
-from operator import attrgetter
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from simbench.api.errors import InputError, PluginError
+from simbench.api.errors import PluginError
 from simbench.bench.driver_files import require_simulated
 from simbench.bench.plan import Plan, make_plan
-from simbench.bench.plugins import import_file
 from simbench.bench.result import Result, Verdict
 from simbench.bench.scenario import Scenario
+from simbench.bench.sessions import SESSIONS
 
 PARTS = ("phantom", "rig", "perception", "controller")
+Progress = Callable[[str, int, int], None]  # what, done, total
+# `terminated` is by SIGTERM, which comes from outside the episode.
+Mishap = Literal["crashed", "hung", "terminated"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,92 +33,81 @@ class Job:
     record_path: Path | None = None  # for workers on this machine
     full_record: bool = False
 
-    def plan(self) -> Plan:
+    def plan(self, real_devices: bool = False) -> Plan:
         parts = {name: getattr(self, name) for name in PARTS}
         plan = make_plan(self.scenario, seed=self.seed, settings=self.settings, **parts)
-        require_simulated(plan.rig, "a run of many episodes")
+        if not real_devices:
+            require_simulated(plan.rig, "a run of many episodes")
         return plan
+
+    def changed(self, settings: Mapping[str, Any], **fields: Any) -> "Job":
+        return dataclasses.replace(self, settings={**(self.settings or {}), **settings}, **fields)
+
+    def as_what_if(self) -> "Job":
+        """With each plug-in of a closed loop charged its budget, unless a latency is set."""
+        plan = self.plan(real_devices=True)
+        stages = ("perception", "controller") if type(plan.task) in SESSIONS else ()
+        unset = [stage for stage in stages if getattr(plan.run.latency, f"{stage}_ms") is None]
+        charges = {f"latency.{stage}_ms": fixed_charge_ms(plan, stage) for stage in unset}
+        return self.changed({key: value for key, value in charges.items() if value is not None})
+
+
+def fixed_charge_ms(plan: Plan, stage: str) -> float | None:
+    """A what-if latency, or else the declared budget."""
+    plugin = getattr(plan, stage)
+    known = (
+        getattr(plan.run.latency, f"{stage}_ms"),
+        getattr(plugin.settings, "latency_budget_ms", None),
+        plugin.factory.latency_budget_ms,
+    )
+    return next((each for each in known if isinstance(each, int | float)), None)
+
+
+def usual_timeout_s(plan: Plan) -> float:
+    """Ample, since the first episode may have kernels to compile."""
+    return 300.0 + 20 * plan.run.duration_s
 
 
 class Reply(NamedTuple):
-    """What a worker sends back: the last three fields of an `Episode`."""
+    """What a worker sends back. It has a `result`, or else an `error`.
+
+    A plug-in that merely raises gives a result, whose verdict is `error`. An `error` with no
+    `mishap` is bad input.
+    """
 
     result: Result | None = None
     error: str | None = None
-    overruns: list[str] | None = None
+    mishap: Mishap | None = None
+    overruns: list[str] | None = None  # of compute budgets, whatever the verdict; None if untimed
+    overruled: bool = False  # by the supervisor
+    doubts: Sequence[str] = ()  # that would leave a pass inconclusive, whatever the verdict
 
 
 class Episode(NamedTuple):
-    """A job that has ended. It has a `result`, or else an `error`: a crash, a hang or bad input.
-
-    A plug-in that merely raises gives a result, whose verdict is `error`.
-    """
+    """A job that has ended."""
 
     number: int  # the job's place in its batch
     job: Job
-    result: Result | None
-    error: str | None
-    overruns: list[str] | None = None  # of compute budgets, whatever the verdict; None if untimed
+    reply: Reply
+
+    @property
+    def result(self) -> Result | None:
+        return self.reply.result
+
+    @property
+    def error(self) -> str | None:
+        return self.reply.error
 
     @property
     def verdict(self) -> Verdict:
         return self.result.verdict if self.result else "error"
 
+    @property
+    def why(self) -> str:
+        """It did not pass."""
+        return " ".join(self.result.reasons) if self.result else str(self.error)
+
     def require_result(self) -> Result:
         if self.result is None:
             raise PluginError(f"seed {self.job.seed}: {self.error}")
         return self.result
-
-
-def pack(job: Job) -> bytes:
-    """Pickled, with the user's classes and absolute paths marked so that `unpack` can move them."""
-
-    class Packer(pickle.Pickler):
-        def persistent_id(self, value: Any) -> tuple[Any, ...] | None:
-            # As bytes, or the pickler would ask about the path again.
-            if isinstance(value, type) and (file := users_file(value)):
-                return "class", os.fsencode(file), value.__module__, value.__qualname__
-            if isinstance(value, str | Path) and str(value).startswith(("/", "~")):
-                return "path" if isinstance(value, Path) else "text", os.fsencode(value)
-            return None
-
-    packed = io.BytesIO()
-    try:
-        Packer(packed).dump(job)
-    except (pickle.PicklingError, TypeError, AttributeError) as error:
-        raise InputError(f"the scenario and its options cannot reach a worker: {error}") from None
-    return packed.getvalue()
-
-
-def users_file(kind: type) -> str | None:
-    """The file of a class that is neither simbench's nor Python's own."""
-    if kind.__module__.partition(".")[0] in ("simbench", *sys.stdlib_module_names):
-        return None
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    if file is None or "<locals>" in kind.__qualname__:
-        raise InputError(
-            f"workers cannot import {kind.__qualname__}. Define it at the top level of a file."
-        )
-    return str(Path(file).resolve())
-
-
-def unpack(packed: bytes, moved: Mapping[str, str]) -> Job:
-    """`moved` says where the sender's files lie on this machine."""
-
-    class Unpacker(pickle.Unpickler):
-        def persistent_load(self, mark: tuple[Any, ...]) -> Any:
-            kind, text = mark[0], os.fsdecode(mark[1])
-            file, colon, class_name = text.rpartition(":")
-            text = moved[file] + colon + class_name if file in moved else moved.get(text, text)
-            if kind == "class":
-                return _find_class(Path(text), *mark[2:])
-            return Path(text) if kind == "path" else text
-
-    return Unpacker(io.BytesIO(packed)).load()
-
-
-def _find_class(file: Path, module: str, name: str) -> Any:
-    if not module.startswith(("_simbench_file", "__main__")):
-        with contextlib.suppress(ModuleNotFoundError):  # such as a test module of pytest's
-            return attrgetter(name)(importlib.import_module(module))
-    return attrgetter(name)(import_file(file, PluginError))

@@ -37,10 +37,10 @@ class Row(NamedTuple):
     def of(number: int, episode: Episode) -> "Row":
         seed, result = episode.job.seed or 0, episode.result
         if result is None:
-            return Row(number, seed, "error", "", True, True, "", episode.error or "", [], {}, {})
+            return Row(number, seed, "error", "", True, True, "", episode.why, [], {}, {})
         return Row(
             *(number, seed, result.verdict, result.outcome, result.qualified, result.repeatable),
-            *(result.trajectory_sha256, " ".join(result.reasons), result.notes, result.metrics),
+            *(result.trajectory_sha256, episode.why, result.notes, result.metrics),
             {f"{check.metric} {check.bound}": check.margin for check in result.limits},
         )
 

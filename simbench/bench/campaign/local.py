@@ -6,7 +6,8 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from simbench.bench.campaign.job import Job, Reply, pack
+from simbench.bench.campaign.job import Job, Reply
+from simbench.bench.campaign.travel import pack
 from simbench.bench.campaign.worker import Worker
 
 

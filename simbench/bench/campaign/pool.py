@@ -83,10 +83,7 @@ class EpisodePool:
                 # With a timeout, so that a cluster that grows gets more work.
                 for future in wait(running, 1.0, FIRST_COMPLETED).done:
                     number, job = running.pop(future)
-                    yield Episode(number, job, *future.result())
+                    yield Episode(number, job, future.result())
         finally:
             for future in running:
                 future.cancel()
-
-    def run_in_order(self, jobs: Iterable[Job]) -> list[Episode]:
-        return sorted(self.run(jobs), key=lambda episode: episode.number)

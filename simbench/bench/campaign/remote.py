@@ -5,7 +5,6 @@ import os
 import pickle
 import re
 import shutil
-import signal
 import sys
 import tempfile
 import threading
@@ -20,7 +19,6 @@ from simbench.bench.campaign.sources import digest, software
 from simbench.bench.campaign.worker import Worker
 
 _IDLE_S = 120.0  # after which a process ends, in case its client was killed
-_TERMINATED = re.compile(f"interrupted by SIGTERM|ended \\({signal.strsignal(signal.SIGTERM)}\\)")
 
 
 class Parcel(NamedTuple):
@@ -88,9 +86,7 @@ def run_episode(
         reply = seat.worker.run(packed, timeout_s)
         # A batch system ends a job by signalling all its processes, which is no fault of the
         # episode's. If so, this worker is lost during the second try, and another takes over.
-        if _TERMINATED.search(
-            reply.error or " ".join(reply.result.reasons if reply.result else ())
-        ):
+        if reply.mishap == "terminated":
             reply = seat.worker.run(packed, timeout_s)
     finally:
         seat.idle = threading.Timer(_IDLE_S, seat.close)

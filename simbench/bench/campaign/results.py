@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from simbench.bench.campaign.design import label
 from simbench.bench.campaign.statistics import Spread
+from simbench.bench.campaign.values import label
 from simbench.bench.result import EXIT_STATUS, Verdict
 
 FORMAT = 1

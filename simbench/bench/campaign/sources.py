@@ -11,7 +11,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from simbench.bench.campaign.job import Job, users_file
+from simbench.bench.campaign.job import Job
+from simbench.bench.campaign.travel import users_file
 from simbench.bench.catalog import bundled, lineage, locate
 from simbench.bench.plan import Plan
 from simbench.bench.result import versions

@@ -13,9 +13,10 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from simbench.api.errors import InputError
-from simbench.bench.campaign.design import Design, as_typed
+from simbench.bench.campaign.design import Design
 from simbench.bench.campaign.journal import Journal
 from simbench.bench.campaign.results import FORMAT, Campaign
+from simbench.bench.campaign.values import as_typed
 from simbench.bench.metrics import METRICS
 from simbench.formats.tables import read_text
 from simbench.geometry.vectors import Array
@@ -77,8 +78,12 @@ def read_campaign(path: str | Path) -> Stored:
 def _read_summary(file: Path) -> Campaign:
     try:
         content = json.loads(read_text(file, 200))
-        if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
-            raise InputError(f"{file} has format {content['format']}. It needs a newer simbench.")
+        found = content.get("format", FORMAT) if isinstance(content, dict) else FORMAT
+        if found != FORMAT:
+            raise InputError(
+                f"{file} has format {found!r}, and this simbench reads format {FORMAT}. "
+                "It needs a newer simbench."
+            )
         return TypeAdapter(Campaign).validate_python(content)
     except ValidationError as error:
         problem = error.errors()[0]

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from simbench.bench.campaign.conduct import has_budget, overruns
-from simbench.bench.campaign.design import Design, plain
+from simbench.bench.campaign.design import Design
 from simbench.bench.campaign.directions import MEASURED
 from simbench.bench.campaign.journal import Journal, Row
 from simbench.bench.campaign.results import Campaign, Failure, PointResult
 from simbench.bench.campaign.sources import software
 from simbench.bench.campaign.statistics import failure_rate_upper, spread
+from simbench.bench.campaign.values import plain
 from simbench.bench.metrics import METRICS
 from simbench.bench.result import Verdict, worst
 from simbench.bench.runner import why_unqualified

@@ -43,7 +43,7 @@ class Worker:
         reply = self._receive(timeout_s or _START_UP_S)
         if isinstance(reply, float):  # its plan is made, and this is how long it may take
             reply = self._receive(timeout_s or reply)
-        return Reply(error=reply) if isinstance(reply, str) else reply
+        return reply
 
     def close(self) -> None:
         """Ends it at once, from any thread."""
@@ -67,7 +67,7 @@ class Worker:
                 start_new_session=True,  # Ctrl-C is for the parent, and must not fail an episode
             )
         if (greeting := self._receive(_START_UP_S)) is not None:
-            raise PluginError(f"a worker could not start. {greeting}")
+            raise PluginError(f"a worker could not start. {greeting.error}")
 
     def _receive(self, timeout_s: float) -> Any:
         expired = threading.Event()
@@ -90,9 +90,11 @@ class Worker:
         self._kill()
         status = self._process.wait()
         if expired.is_set():
-            return f"It hung: the episode had not ended after {timeout_s:g} s, and was killed."
+            why = f"It hung: the episode had not ended after {timeout_s:g} s, and was killed."
+            return Reply(None, why, "hung")
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return f"It crashed: the episode's process ended ({how})."
+        why = f"It crashed: the episode's process ended ({how})."
+        return Reply(None, why, "terminated" if status == -signal.SIGTERM else "crashed")
 
     def _kill(self) -> None:
         if sys.platform == "win32":

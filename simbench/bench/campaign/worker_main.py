@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import IO, Any
 
 _PR_SET_PDEATHSIG = 1
-_SPARE_S, _WALL_PER_SIMULATED = 300.0, 20.0  # the first episode may have kernels to compile
 
 
 def main() -> None:
@@ -43,32 +42,21 @@ def _listen(source: IO[bytes], requests: queue.SimpleQueue[Any]) -> None:
 def _serve(next_request: Callable[[], Any], reply: Callable[[Any], None]) -> None:
     # Only now, so that the process is already tied to its parent during the slow imports.
     from simbench.api.errors import SimbenchError
-    from simbench.bench.campaign.job import Reply, unpack
-    from simbench.bench.runner import run_plan, simulate
-
-    def run(packed: bytes, moved: dict[str, str]) -> Reply:
-        job, stages = unpack(packed, moved), []
-
-        def keep_stages(*arguments: Any) -> Any:
-            trial = simulate(*arguments)
-            stages.extend(trial.stages)
-            return trial
-
-        plan = job.plan()
-        reply(_SPARE_S + _WALL_PER_SIMULATED * plan.run.duration_s)
-        result = run_plan(plan, job.record_path, job.full_record, keep_stages, job.check_budget)
-        timed = result.verdict != "error" and all(stage.samples_ms for stage in stages)
-        overruns = [text for stage in stages if (text := stage.overrun())]
-        return Reply(result, None, overruns if timed else None)
+    from simbench.bench.campaign.episode import run_episode
+    from simbench.bench.campaign.job import Reply, usual_timeout_s
+    from simbench.bench.campaign.travel import unpack
 
     reply(None)
     while True:
         try:
-            reply(run(*next_request()))
+            job = unpack(*next_request())
+            plan = job.plan()
+            reply(usual_timeout_s(plan))
+            reply(run_episode(job, plan))
         except SimbenchError as error:
-            reply(str(error))
+            reply(Reply(None, str(error)))
         except Exception as error:
-            reply(f"It crashed: {type(error).__name__}: {error}")
+            reply(Reply(None, f"It crashed: {type(error).__name__}: {error}", "crashed"))
 
 
 if __name__ == "__main__":

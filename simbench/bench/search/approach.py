@@ -10,7 +10,6 @@ from simbench.api.settings import limits_of
 from simbench.api.tasks import Injection, VesselAvoidance
 from simbench.bench.campaign.pool import Episode, Job
 from simbench.bench.plan import Plan
-from simbench.bench.search.episodes import why
 
 _SETTINGS = {Injection: "controller.speed_mm_s", VesselAvoidance: "rig.micron.hand.approach_mm_s"}
 _SAFETY_METRIC = re.compile("penetration|clearance|gap|contacts|force|drag")
@@ -60,9 +59,9 @@ class Approach:
     def judge(self, episode: Episode) -> Finding:
         result = episode.result
         if result is None or result.verdict == "error" or result.outcome == "harmed":
-            return Finding("violation", why(episode))
-        if any(reason.startswith("The supervisor stepped in") for reason in result.reasons):
-            return Finding("violation", why(episode))
+            return Finding("violation", episode.why)
+        if episode.reply.overruled:
+            return Finding("violation", episode.why)
         broken = [each for each in result.limits if self._counts(each.metric) and not each.passed]
         if self.is_hand:
             achieved = bool(result.metrics["active_s"]) and result.outcome == "completed"
@@ -74,10 +73,12 @@ class Approach:
             if check.value is not None and check.metric != "time_to_target_s":
                 return Finding("violation", check.complaint)
         if not achieved:
-            what = "The hand never reached the zone." if self.is_hand else why(episode)
+            what = "The hand never reached the zone." if self.is_hand else episode.why
             return Finding("unachieved", what or "It never reached the target.")
         if broken or result.verdict == "inconclusive":
-            return Finding("unachieved", why(episode))
+            return Finding("unachieved", episode.why)
+        if episode.reply.doubts:  # a verdict of `fail`, on a limit that does not count, omits them
+            return Finding("unachieved", " ".join(episode.reply.doubts))
         return Finding("safe")
 
     def _counts(self, metric: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from simbench.api.errors import InputError
 from simbench.api.settings import limits_of
 from simbench.api.tasks import Injection, VesselAvoidance
+from simbench.bench.campaign.job import fixed_charge_ms
 from simbench.bench.plan import Plan
 from simbench.bench.result import Result
 from simbench.world.clay.handheld import MUSCLE_S
@@ -60,15 +61,8 @@ def require_rate(plan: Plan, rate_hz: float) -> None:
 
 
 def charged_ms(plan: Plan, stage: str, results: Sequence[Result]) -> float:
-    """A what-if, else the declared budget, else the measured time."""
-    plugin = getattr(plan, stage)
-    known = (
-        getattr(plan.run.latency, f"{stage}_ms"),
-        getattr(plugin.settings, "latency_budget_ms", None),
-        plugin.factory.latency_budget_ms,
-        mean(results, f"{stage}_ms"),
-    )
-    return next((each for each in known if isinstance(each, int | float)), 0.0)
+    fixed = fixed_charge_ms(plan, stage)
+    return (mean(results, f"{stage}_ms") or 0.0) if fixed is None else fixed
 
 
 def mean(results: Sequence[Result], metric: str) -> float | None:

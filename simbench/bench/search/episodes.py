@@ -1,6 +1,5 @@
 """Running episodes so that a search's answer does not depend on the number of workers."""
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ class Attempt(NamedTuple):
 
 
 def varied(job: Job, seed: int, changes: Mapping[str, Any]) -> Job:
-    return dataclasses.replace(job, seed=seed, settings={**(job.settings or {}), **changes})
+    return job.changed(changes, seed=seed)
 
 
 def run_until(
@@ -34,7 +33,3 @@ def run_until(
         if stops and all(number in ended for number in range(min(stops))):
             break
     return [ended[number] for number in range(min(stops) + 1 if stops else len(ended))]
-
-
-def why(episode: Episode) -> str:
-    return " ".join(episode.result.reasons) if episode.result else str(episode.error)

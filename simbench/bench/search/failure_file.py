@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 from simbench.bench.campaign.pool import Episode
-from simbench.bench.search.episodes import why
 from simbench.bench.search.ranges import Range
 from simbench.bench.search.scenario_file import scenario_text
 
@@ -18,7 +17,7 @@ def write_failure(file: Path, episode: Episode, scenario: str, changed: dict[str
         name: f"nominal {span.nominal:g}, in {span.low:g} to {span.high:g}"
         for name, span in changed.items()
     }
-    about = f"A failure of {scenario}. {why(episode)}"
+    about = f"A failure of {scenario}. {episode.why}"
     file.write_text(scenario_text(episode.job, about, remarks), encoding="utf-8", errors="replace")
 
 
@@ -28,7 +27,7 @@ def run_elsewhere(file: Path, expected: Episode, timeout_s: float) -> str | None
     command = [sys.executable, "-m", "simbench", "run", file.resolve(), "--out", folder]
     path = [str(Path(__file__).parents[3]), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, path))}
-    hung = str(expected.error).startswith("It hung")
+    hung = expected.reply.mishap == "hung"
     try:
         with tempfile.TemporaryDirectory() as empty:
             ran = subprocess.run(

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Literal
 
+from simbench.bench.result import EXIT_STATUS
 from simbench.bench.search.ranges import Point, Range
 
 
@@ -40,4 +41,4 @@ class Falsified:
 
     @property
     def exit_status(self) -> int:
-        return {"pass": 0, "fail": 1, "inconclusive": 4}[self.verdict]
+        return EXIT_STATUS[self.verdict]

@@ -9,6 +9,7 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
+from simbench.bench.campaign.job import Progress
 from simbench.bench.campaign.pool import EpisodePool, Job
 from simbench.bench.search.episodes import Attempt, run_until, varied
 from simbench.bench.search.margins import Judge, Scale
@@ -26,7 +27,7 @@ def hunt(
     judge: Judge,
     seeds: range,
     batch: int,
-    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
+    progress: Progress = lambda what, done, total: None,
 ) -> Iterator[Attempt]:
     """An attempt for each of `seeds`, ending early with the first that fails.
 

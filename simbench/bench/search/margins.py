@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from simbench.bench.campaign.directions import MEASURED
 from simbench.bench.campaign.pool import Episode
 
 # A count of contacts is 0 until it is too late. These shrink on the way there.
@@ -21,8 +22,7 @@ class Judge:
         """Why it failed, the gravest first. None, if it did not."""
         result = episode.result
         if result is None:
-            died = str(episode.error).startswith(("It crashed", "It hung"))
-            return ["crash"] if died else []
+            return ["crash"] if episode.reply.mishap else []
         if result.verdict != "fail":
             return ["error"] if result.verdict == "error" else []
         causes = [HARM] if result.outcome == "harmed" else []
@@ -34,7 +34,9 @@ class Judge:
         if self.causes(episode):
             return False
         unmeasured = self._limits - self.limit_margins(episode).keys()
-        return episode.verdict != "pass" and (episode.verdict != "fail" or bool(unmeasured))
+        if episode.verdict == "fail":  # on a limit that does not count
+            return bool(unmeasured or episode.reply.doubts)
+        return episode.verdict != "pass"
 
     def limit_margins(self, episode: Episode) -> dict[str, float]:
         margins: dict[str, float] = {}
@@ -61,10 +63,9 @@ class Scale:
 
     def __init__(self, sample: Sequence[dict[str, float]]) -> None:
         names = {name for margins in sample for name in margins}
-        timed = {"perception_ms", "controller_ms", "render_ms"}
         spreads = {
             name: float(np.std([each[name] for each in sample if name in each]))
-            for name in names - timed
+            for name in names - MEASURED
         }
         self._spreads = {name: spread for name, spread in spreads.items() if spread > 1e-9}
 

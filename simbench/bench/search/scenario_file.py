@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from simbench.bench.campaign.pool import Job
+from simbench.bench.campaign.values import plain
 from simbench.bench.catalog import bundled, locate, with_absolute_paths
 from simbench.bench.plan import Plan
 from simbench.bench.scenario import Limit, Scenario
@@ -57,11 +58,7 @@ def _settings(job: Job, plan: Plan, home: Path) -> dict[str, Any]:
     )
     for kind in ("perception", "controller"):
         tree[kind] = getattr(plan, kind).settings.model_dump(mode="json", exclude_unset=True)
-    return json.loads(json.dumps(dict(flatten(tree)), default=_plain))
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+    return plain(dict(flatten(tree)))
 
 
 def _source(kind: str, plan: Plan, beside: Path) -> str:
@@ -81,8 +78,7 @@ def _import_folder(plugin: Any) -> str | None:
 
 
 def _call(instance: Any, values: dict[str, Any]) -> str:
-    plain = json.loads(json.dumps(values, default=_plain))
-    return f"{type(instance).__name__}({', '.join(f'{k}={v!r}' for k, v in plain.items())})"
+    return f"{type(instance).__name__}({', '.join(f'{k}={v!r}' for k, v in plain(values).items())})"
 
 
 def _limits(limits: Sequence[Limit]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from simbench.bench.campaign.job import Progress
 from simbench.bench.campaign.pool import Episode, EpisodePool
 from simbench.bench.search.episodes import Attempt, varied
 from simbench.bench.search.margins import Judge, Scale
@@ -19,7 +20,7 @@ def shrink_failure(
     ranges: dict[str, Range],
     judge: Judge,
     most_episodes: int,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
 ) -> tuple[Attempt, list[Episode]]:
     """The last of `attempts` shrunk on its own seed, and the episodes that this took."""
     first = attempts[-1]

@@ -3,9 +3,10 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+from simbench.bench.campaign.job import Progress
 from simbench.bench.campaign.pool import Episode, EpisodePool
 from simbench.bench.campaign.statistics import episodes_needed
 from simbench.bench.result import Result
@@ -37,7 +38,7 @@ class SpeedSearch:
         approach: Approach,
         seeds: Iterator[int],
         changes: dict[str, Any],
-        progress: Callable[[str, int, int], None],
+        progress: Progress,
     ) -> None:
         self._pool, self._approach, self._changes = pool, approach, changes
         self._seeds, self._progress = seeds, progress
@@ -103,6 +104,19 @@ class SpeedSearch:
                 break
             speed = max(_rounded(speed / (1 + step) ** steps), self._approach.slowest)
         return None
+
+    def doubts(self) -> list[str]:
+        """A controller may inherit a speed setting and never read it. Then every value is safe."""
+        approach, safe = self._approach, self.evidence[0]
+        if self.decisive.speed_mm_s < approach.fastest or approach.slowest == approach.fastest:
+            return []
+        (slow,) = self._pool.run([safe.job.changed({approach.setting: approach.slowest})])
+        if slow.result and slow.result.trajectory_sha256 == self.results[0].trajectory_sha256:
+            return [
+                f"{approach.setting} changes nothing from {approach.slowest:g} to "
+                f"{approach.fastest:g}. Name the approach's speed with --speed-setting."
+            ]
+        return []
 
     def _run(
         self, stage: Literal["search", "confirm"], speed: float, seeds: Sequence[int]

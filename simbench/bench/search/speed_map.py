@@ -1,9 +1,10 @@
 """The safe speed over frame rate and latency."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from simbench.api.errors import InputError
+from simbench.bench.campaign.job import Progress
 from simbench.bench.campaign.pool import EpisodePool
 from simbench.bench.plan import Plan
 from simbench.bench.search.approach import Approach
@@ -71,7 +72,7 @@ def map_speeds(
     search_seeds: list[int],
     fresh_seeds: Iterator[int],
     claim: tuple[float, float] | None,
-    progress: Callable[[str, int, int], None],
+    progress: Progress,
 ) -> tuple[list[Cell], float]:
     """The cells, and the time simulated. A `claim` of risk and confidence confirms each."""
     approach, cells, simulated_s = grid.approach, list[Cell](), 0.0

@@ -1,8 +1,9 @@
 """What `safe_speed.json` holds."""
 
 import dataclasses
-from typing import Any, Literal
+from typing import Any
 
+from simbench.bench.result import EXIT_STATUS, Verdict
 from simbench.bench.search.bound import Bound
 from simbench.bench.search.speed import Level
 
@@ -23,7 +24,7 @@ class Cell:
 class SafeSpeed:
     format: int = 1
     scenario: str
-    verdict: Literal["pass", "fail", "error", "inconclusive"]
+    verdict: Verdict
     qualified: bool
     setting: str
     safe_speed_mm_s: float | None  # None unless one was confirmed
@@ -46,7 +47,7 @@ class SafeSpeed:
 
     @property
     def exit_status(self) -> int:
-        return {"pass": 0, "fail": 1, "error": 3, "inconclusive": 4}[self.verdict]
+        return EXIT_STATUS[self.verdict]
 
     @property
     def headline(self) -> str:
