@@ -122,7 +122,8 @@ def test_lockstep_gives_the_very_trajectory_of_a_run_in_process(tmp_path):
             link.send(notes.Done().message())
 
     charged = {"latency.controller_ms": 2}
-    served = in_lockstep(NEEDLE, stepping(act), settings=charged, seed=3, out=tmp_path)
+    own_seed = dataclasses.replace(NEEDLE, seed=3)
+    served = in_lockstep(own_seed, stepping(act), settings=charged, out=tmp_path)
     direct = simbench.run(
         NEEDLE, settings=charged, seed=3, perception="oracle", controller=Scripted
     )
@@ -182,6 +183,10 @@ def test_bad_repeated_and_rival_commands_move_nothing():
             for data in (go[:70], go[:42] + struct.pack(">Q", 2**40) + go[50:]):
                 with socket.create_connection(address) as broken:
                     broken.sendall(data)
+                    broken.shutdown(socket.SHUT_WR)
+                    with contextlib.suppress(ConnectionResetError):  # until the server has met it
+                        while broken.recv(2**16):
+                            pass
 
     def client(ready):
         address.extend(ready.igtl)
@@ -190,7 +195,7 @@ def test_bad_repeated_and_rival_commands_move_nothing():
     still, abused = in_lockstep(NEEDLE, stepping(hold_still)), in_lockstep(NEEDLE, client)
     assert abused.trajectory_sha256 == still.trajectory_sha256
     assert still.verdict == "pass"
-    assert abused.metrics["dropped_samples"] >= 8
+    assert abused.metrics["dropped_samples"] == 10
     assert any("older than" in text for text in told)
 
 

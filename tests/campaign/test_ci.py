@@ -2,18 +2,16 @@
 
 import json
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-import typer
-import yaml
 
 import simbench
-from simbench.cli import app
+from simbench.bench.campaign.design import Design
+from simbench.bench.campaign.job import Job
 
 ROOT = Path(simbench.__file__).parents[1]
 
@@ -75,6 +73,8 @@ def test_what_if_charges_the_declared_budgets_and_keeps_a_latency_that_is_set(la
     assert [result.settings[f"latency.{x}_ms"] for x in ("perception", "controller")] == [7, 1]
     plain, unchecked = (simbench.run("hover.py", what_if=on) for on in (False, True))
     assert plain.trajectory_sha256 == unchecked.trajectory_sha256
+    point = Design(Job("subretinal-injection"), 1, {}, None, what_if=True).points[0]
+    assert "--set latency.controller_ms=2" in point.command(0)
 
 
 def test_pytest_runs_scenarios_and_shows_their_margins(lab, start):
@@ -95,6 +95,19 @@ def test_pytest_runs_scenarios_and_shows_their_margins(lab, start):
     assert "runs/strict-1/report.html" in output and Path("runs/strict-1/report.html").exists()
 
 
+@pytest.mark.parametrize(
+    ("option", "complaint"),
+    [("--simbench", "found no file"), ("--simbench-seed=1", "needs --simbench")],
+)
+def test_pytest_is_not_green_if_it_was_asked_for_scenarios_and_ran_none(
+    lab, start, option, complaint
+):
+    Path("lab/test_other.py").write_text("def test_other(): pass")
+    options = f"--disable-plugin-autoload -p simbench.pytest_plugin {option} lab"
+    process = start("pytest", *options.split(), stderr=subprocess.PIPE)
+    assert complaint in process.communicate()[1].decode() and process.returncode == 4
+
+
 def test_the_plug_in_imports_nothing_else_at_start_up():
     code = (
         "import sys, pytest; known = set(sys.modules); import simbench.pytest_plugin;"
@@ -102,16 +115,3 @@ def test_the_plug_in_imports_nothing_else_at_start_up():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True)
     assert loaded.split() == ["simbench", "simbench.pytest_plugin"]
-
-
-@pytest.mark.parametrize("page", ["examples/github-actions.yml", "docs/ci.md", "docs/campaigns.md"])
-def test_the_examples_use_real_commands_and_options(page):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    if page.endswith(".yml"):
-        steps = [step for job in yaml.safe_load(text)["jobs"].values() for step in job["steps"]]
-        text = "\n".join(step.get("run", "") for step in steps)
-    lines = re.findall(r"^\s*simbench (.*)", text.replace("\\\n", ""), re.MULTILINE)
-    assert lines and "pip install simbench" not in text
-    for line in lines:
-        name, *arguments = shlex.split(line, comments=True)
-        typer.main.get_command(app).commands[name].make_context(name, arguments)

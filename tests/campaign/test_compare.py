@@ -7,6 +7,9 @@ import pytest
 
 import simbench
 from simbench import InputError, Limit, Scenario
+from simbench.api.tasks import Injection
+from simbench.bench.campaign.directions import worse_way
+from simbench.bench.metrics import METRICS
 
 SEEDS = 30
 USUAL = {"depth_error_um": 4.0, "rpe_clearance_um": 15.0, "perception_ms": 5.0}
@@ -38,6 +41,7 @@ def rows(noise_seed, first=(), count=SEEDS, **shifts):
         (rows(2, [CRASH] * SEEDS), {}, 1, "error_rate went from 0 to 1"),
         (rows(2, [{"metrics": {}}] * 7), {}, 1, "depth_error_um_missing_rate went"),
         (rows(2, [FAIL | {"outcome": "harmed"}]), {}, 4, "did harm more often"),
+        (rows(2, [CRASH] * 5), {}, 4, "in an error more often"),
         (rows(2), {"overruns": ["It was too slow."]}, 4, "too slow"),
         (rows(2), {"settings": EASIER}, 4, "phantom.motion.heartbeat_um"),
         (rows(2, depth_error_um=0.2), {"settings": EASIER}, 1, "went from"),
@@ -68,6 +72,16 @@ def test_too_little_to_test_is_not_a_pass(cli, invent, both):
     assert cli("compare", "a", "b").returncode == 4
 
 
+def test_a_metric_that_is_worse_on_each_of_a_few_seeds_is_not_a_pass(cli, invent):
+    names = [name for name in METRICS[Injection] if worse_way(name)]
+    before, after = np.random.default_rng(0).normal(10, 1, (2, 6, len(names)))
+    after[:, names.index("depth_error_um")] += [10, 10, 20, 20, 100, 300]
+    for folder, values in (("a", before), ("b", after)):
+        invent(folder, [{"metrics": dict(zip(names, row, strict=True))} for row in values])
+    done = cli("compare", "a", "b")
+    assert done.returncode == 4 and "depth_error_um is worse on every seed" in done.stdout
+
+
 def test_the_interval_and_the_ways_to_accept_a_change(cli, invent, tmp_path):
     invent("a", rows(1))
     invent("b", rows(2, depth_error_um=0.2), settings=EASIER)
@@ -95,7 +109,10 @@ def test_stored_files_are_read_as_people_save_them_or_refused(invent, tmp_path):
         table.write_text("\n".join([heading, *damaged]))
         with pytest.raises(InputError, match="not as the campaign wrote it"):
             simbench.compare(tmp_path / "a", tmp_path / "b")
-    for content, complaint in (({"format": 2}, "newer simbench"), ([], "not a campaign's")):
+    for content, complaint in (
+        ({"format": 2}, "format 2.*newer simbench"),
+        ([], "not a campaign's"),
+    ):
         summary.write_text(json.dumps(content))
         with pytest.raises(InputError, match=complaint):
             simbench.compare(tmp_path / "a", tmp_path / "b")

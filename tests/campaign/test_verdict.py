@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import shutil
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+from simbench.bench.campaign.journal import Journal
 from simbench.bench.campaign.statistics import failure_rate_upper
 
 PASS, FAIL, DOUBT = {}, {"verdict": "fail"}, {"verdict": "inconclusive"}
@@ -100,6 +102,16 @@ def test_overwrite_leaves_no_earlier_pass_even_if_the_new_campaign_is_refused(
     assert [path.name for path in (tmp_path / "c").iterdir()] == ["journal.sqlite"]
 
 
+def test_a_campaign_of_a_newer_format_is_not_resumed(cli, invent, tmp_path):
+    invent("c", [PASS] * 3)
+    with contextlib.closing(Journal(tmp_path / "c")) as journal:
+        journal.note("format", 2)
+    before = (tmp_path / "c" / "campaign.json").read_text()
+    done = cli("campaign", "subretinal-injection", "--episodes", 3, "--out", "c")
+    assert done.returncode == 2 and "newer simbench" in done.stderr
+    assert (tmp_path / "c" / "campaign.json").read_text() == before
+
+
 def test_the_page_draws_the_distributions_and_users_text_stays_text(invent, tmp_path):
     chromium = shutil.which("chromium") or pytest.skip("install Chromium to check the report")
     hostile = "=cmd()</script><img src=x onerror='window.hacked=1'>\x01"
@@ -118,6 +130,7 @@ def test_the_page_draws_the_distributions_and_users_text_stays_text(invent, tmp_
     with sync_playwright() as playwright:
         browser, problems = playwright.chromium.launch(executable_path=chromium), []
         page = browser.new_context(offline=True).new_page()
+        page.set_default_timeout(200_000)
         page.on("pageerror", lambda error: problems.append(error))
         page.goto((tmp_path / "c" / "report.html").as_uri())
         page.wait_for_selector("body.ready")

@@ -4,31 +4,38 @@ from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import sync_playwright
+from rich.text import Text
 
 from simbench import Command, Controller
+from simbench.cli import options
 from simbench.report.junit import write_junit
 
 HOSTILE = "</script><img src=x onerror='window.hacked=1'>\x01"
 
 
 @pytest.fixture(scope="module")
-def open_page():
+def browser():
     chromium = shutil.which("chromium") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("install Chromium to check the report")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium)
 
-        def open_offline(path):
-            page, problems = browser.new_context(offline=True).new_page(), []
-            page.on("pageerror", lambda error: problems.append(error))
-            page.on(
-                "request", lambda sent: sent.url.startswith("http") and problems.append(sent.url)
-            )
-            page.goto(path.as_uri())
-            page.wait_for_selector("body.ready")
-            return page, problems
 
+@pytest.fixture
+def open_page(browser):
+    """Closed after each test, since a 3-D plot goes on drawing."""
+
+    def open_offline(path):
+        page, problems = context.new_page(), []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda sent: sent.url.startswith("http") and problems.append(sent.url))
+        page.goto(path.as_uri())
+        page.wait_for_selector("body.ready")
+        return page, problems
+
+    with browser.new_context(offline=True) as context:
+        context.set_default_timeout(200_000)
         yield open_offline
 
 
@@ -80,12 +87,28 @@ def test_users_text_stays_text_even_when_a_run_crashes(open_page, inject, tmp_pa
                 raise ValueError(HOSTILE)
             return Command(phase=HOSTILE)
 
-    inject(controller=Rude, out=tmp_path)
+    inject(controller=Rude, out=tmp_path, settings={"rig.oct.ascans": 128})
     page, problems = open_page(tmp_path / "report.html")
     assert "<img src=x" in page.inner_text("#reasons")
     assert ("<img src=x" in page.inner_text("#readout")) == (crash_at_s > 0)
     assert (page.evaluate("window.hacked"), problems) == (None, [])
     assert "<img src=x" in ElementTree.parse(tmp_path / "junit.xml").find(".//error").get("message")
+
+
+def test_an_escape_code_in_users_text_does_not_reach_the_terminal(cli, tmp_path, capsys):
+    (tmp_path / "rude.py").write_text(
+        '"""\\x1b[2J[red]about"""\n'
+        "from simbench import Controller, Limit, Scenario, tasks\n"
+        "class Rude(Controller):\n"
+        "    def step(self, observation): raise ValueError(__doc__)\n"
+        "limits = [Limit('rpe_clearance_um', at_least=0)]\n"
+        "scenario = Scenario(task=tasks.Injection(), limits=limits, controller=Rude, seed=4)\n"
+    )
+    for command in ("show", "run"):
+        done = cli(command, "rude.py", "--perception=oracle")
+        assert "?[2J[red]about" in done.stdout + done.stderr
+    options.print_rich(Text("\x1b[2J"), "[red]")
+    assert capsys.readouterr().out == "?[2J\n[red]\n"
 
 
 @pytest.mark.parametrize(

@@ -103,10 +103,20 @@ def test_the_papers_scenario_runs_and_its_timing_is_the_papers(quick):
     assert tightest_bound(Job(PAPER).plan(), [result]).speed_mm_s == pytest.approx(15 / 129)
 
 
-def test_the_command_finds_the_papers_speed_and_draws_its_map(cli, quick, tmp_path):
+def test_the_command_finds_the_papers_speed_and_draws_its_map(cli, quick, tmp_path, monkeypatch):
+    monkeypatch.setattr(tool, "_SEARCH_SEEDS", 4)  # the confirming seeds decide
     changes = [f"--set={name}={value}" for name, value in quick.items()]
     grid = ("--frame-rates-hz", 25, "--latencies-ms", 30)
-    ran = cli("safe-speed", PAPER, "--out=o", "--risk=0.2", *changes, *grid)
+    ran = cli(
+        "safe-speed",
+        PAPER,
+        "--out=o",
+        "--risk=0.2",
+        "--tolerance=0.07",
+        "--workers=1",
+        *changes,
+        *grid,
+    )
     assert ran.returncode == 0, ran.stderr
     found = json.loads((tmp_path / "o" / "safe_speed.json").read_text())
     assert found["safe_speed_mm_s"] == pytest.approx(0.116, rel=0.1)

@@ -213,4 +213,4 @@ class Ports:
 
 def _faults(peer: igtl.Peer) -> int:
     counts = peer.counts
-    return counts.bad_crc + counts.malformed + counts.broken + counts.unsent
+    return counts.bad_crc + counts.malformed + counts.broken + counts.cut + counts.unsent
