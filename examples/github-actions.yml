@@ -1,5 +1,6 @@
-# Copy to .github/workflows/simbench.yml. It expects your scenarios in scenarios/, and simbench's
-# source as a submodule in vendor/simbench. The package of that name on PyPI is unrelated.
+# Copy to .github/workflows/simbench.yml. It expects scenarios in scenarios/ that name your own
+# controller, and simbench's source as a submodule in vendor/simbench. The package of that name on
+# PyPI is unrelated.
 name: simbench
 
 on:
