@@ -47,9 +47,9 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
-    """Other tests would pass, with no scenario run. In `addopts`, it may meet none."""
+    """Other tests would pass, with no scenario run. In `addopts`, or with --lf, none is fine."""
     config = session.config
-    asked = "--simbench" in config.invocation_params.args
+    asked = "--simbench" in config.invocation_params.args and not config.getoption("lf", False)
     if asked and not (config.stash.get(_FOUND, False) or session.testsfailed):
         raise pytest.UsageError(
             f"--simbench found no file that sets `scenario` in: {' '.join(config.args)}"

@@ -86,11 +86,13 @@ class Approach:
 
     def _range(self, plan: Plan) -> tuple[float, float]:
         speeds = [name for name in plan.settings() if name.endswith("_mm_s")]
-        if self.setting not in speeds:
+        if self.setting == _SETTINGS[Injection] and self.setting not in speeds:
             raise InputError(
-                f"{unknown_name('speed setting', self.setting, speeds)} "
-                "Name the approach's speed with --speed-setting."
+                f"controller {plan.controller.name} has no setting speed_mm_s to search. Add one "
+                f"to its Settings, or give --speed-setting one of: {', '.join(speeds)}."
             )
+        if self.setting not in speeds:
+            raise unknown_name("speed setting", self.setting, speeds)
         prefix = max((each for each in plan.groups() if self.setting.startswith(each)), key=len)
         *path, name = self.setting.removeprefix(prefix).split(".")
         group = plan.groups()[prefix]

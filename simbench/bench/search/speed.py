@@ -108,7 +108,8 @@ class SpeedSearch:
     def doubts(self) -> list[str]:
         """A controller may inherit a speed setting and never read it. Then every value is safe."""
         approach, safe = self._approach, self.evidence[0]
-        if self.decisive.speed_mm_s < approach.fastest or approach.slowest == approach.fastest:
+        top = max(level.speed_mm_s for level in self.levels if level.finding == "safe")
+        if top < approach.fastest or approach.slowest == approach.fastest:
             return []
         (slow,) = self._pool.run([safe.job.changed({approach.setting: approach.slowest})])
         if slow.result and slow.result.trajectory_sha256 == self.results[0].trajectory_sha256:
