@@ -9,13 +9,18 @@ from simbench.cli import options
 def bench(
     only: Annotated[
         list[str] | None,
-        Option(metavar="PART", help="A name from docs/results.md. Repeatable."),
+        Option(
+            metavar="PART",
+            help="A name from docs/results.md, or summary to measure nothing. Repeatable.",
+        ),
     ] = None,
     seeds: Annotated[int, Option(help="For each eye; vessels takes a quarter.")] = 100,
     data: Annotated[
         Path | None, Option(metavar="DIR", envvar="SIMBENCH_DATA", help="The real scans.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Write PART.json files here.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write PART.json files and a README.md here.")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Measure speed and accuracy against the project's targets."""
@@ -31,4 +36,7 @@ def bench(
     for part, figures in parts.items():
         for figure in figures:
             table.add_row(part, *figure.cells())
-    options.print_rich(table)
+    if parts:
+        options.print_rich(table)
+    if out:
+        print(f"Summary: {out / 'README.md'}")

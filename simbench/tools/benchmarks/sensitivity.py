@@ -102,14 +102,14 @@ STUDIES = (
     Study(
         "subretinal-injection",
         {},
-        6,
+        8,
         {"depth_error_um": ("mean", np.mean), "rpe_clearance_um": ("least", np.min)},
         _INJECTION,
     ),
     Study(
         "vessel-avoidance",
         {"duration_s": 16},  # about two presses of the hand
-        3,
+        4,
         {"penetration_max_um": ("worst", np.max), "standoff_median_um": ("mean", np.mean)},
         _VESSELS,
     ),
