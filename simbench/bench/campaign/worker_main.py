@@ -1,6 +1,8 @@
 """Inside a worker: pickled jobs come in on standard input, and results leave on standard output."""
 
 import ctypes
+import gc
+import itertools
 import os
 import pickle
 import queue
@@ -47,7 +49,7 @@ def _serve(next_request: Callable[[], Any], reply: Callable[[Any], None]) -> Non
     from simbench.bench.campaign.travel import unpack
 
     reply(None)
-    while True:
+    for served in itertools.count():
         try:
             job = unpack(*next_request())
             plan = job.plan()
@@ -57,6 +59,10 @@ def _serve(next_request: Callable[[], Any], reply: Callable[[Any], None]) -> Non
             reply(Reply(None, str(error)))
         except Exception as error:
             reply(Reply(None, f"It crashed: {type(error).__name__}: {error}", "crashed"))
+        # A finished world is a few objects in a cycle, which hold up to 100 MB.
+        gc.collect()
+        if not served:
+            gc.freeze()  # the libraries and kernels, which make a collection slow
 
 
 if __name__ == "__main__":
