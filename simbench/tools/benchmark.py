@@ -20,6 +20,7 @@ from simbench.tools.benchmarks import (
     real,
     real_time,
     safe_speed,
+    scaling,
     speed,
     throughput,
     vessels,
@@ -41,6 +42,7 @@ def benchmark(
     """Measure each part, or `only` these. `data` is the folder of real scans."""
     parts: dict[str, Callable[[], Iterable[Figure]]] = {
         "speed": lambda: speed.measure(progress),
+        "scaling": lambda: scaling.measure(progress),
         "real": lambda: real.measure(Path(data) if data else None),
         "cubes": lambda: cubes.measure(2 * seeds, progress),
         "layers": lambda: layers.measure(progress),
