@@ -30,7 +30,7 @@ def campaigns(folder: Path, episodes: int) -> str:
     source, rng = folder / "episode", np.random.default_rng(FIRST_SEED)
     if not source.exists():
         settings = {"duration_s": 0.3, "latency.perception_ms": 18}
-        campaign("subretinal-injection", 1, out=source, workers=1, settings=settings)
+        campaign("subretinal-injection", episodes=1, out=source, workers=1, settings=settings)
     summary = json.loads((source / SUMMARY).read_bytes())
     summary |= {name: summary[name] * episodes for name in (*_COUNTS, "seeds")}
     (row,) = csv.DictReader((source / TABLE).read_text(encoding="utf-8").splitlines())
