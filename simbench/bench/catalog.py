@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from simbench.api.errors import InputError, unknown_name
+from simbench.formats.stored import check_format
 from simbench.formats.toml import Tree, merge, read_toml
 
+FORMAT = 1  # of phantoms and rigs, which need not state it
 _HOMES = {
     "phantom": ("phantoms", ".toml"),
     "rig": ("drivers", ".toml"),
@@ -77,6 +79,9 @@ def read_description(kind: str, path: Path, children: tuple[Path, ...] = ()) -> 
     if path.resolve() in children:
         raise InputError(f"{path}: extends itself.")
     tree = with_absolute_paths(read_toml(path), path.parent)
+    check_format(path, tree.pop("format", 1), FORMAT)
+    if not tree:
+        raise InputError(f"{path}: holds no settings. `simbench new {kind} NAME` writes some.")
     if "extends" not in tree:
         return tree
     try:

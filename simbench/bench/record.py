@@ -23,6 +23,7 @@ from simbench.api.vessels import VesselEstimate
 from simbench.bench.result import FORMAT
 from simbench.bench.vessels.steps import StepBlock
 from simbench.formats.ros import read_bag
+from simbench.formats.stored import check_format
 from simbench.geometry.vectors import Array
 
 FILE_NAME = "run.mcap"
@@ -160,13 +161,19 @@ def to_json(topic: str, content: Any) -> str:
     return _codec(topic).dump_json(content).decode()
 
 
+def file_of(run: str | Path) -> Path:
+    """`run` is a record, or its folder."""
+    return Path(run, FILE_NAME) if Path(run).is_dir() else Path(run)
+
+
+def require_images(path: Path, header: RunHeader) -> None:
+    if not header.full:
+        raise InputError(f"{path} has no raw images. Run again with --record full.")
+
+
 def read_header(path: Path) -> RunHeader:
     for _, _, message in read_bag(path, [RUN]):
-        found = json.loads(message.data)["format"]
-        if found > FORMAT:
-            raise InputError(
-                f"{path}: format {found} is from a newer simbench; this reads {FORMAT}."
-            )
+        check_format(path, json.loads(message.data).get("format"), FORMAT)
         return _codec(RUN).validate_json(message.data)
     raise InputError(f"{path}: not a simbench record.")
 

@@ -2,12 +2,18 @@
 
 import dataclasses
 import importlib.metadata
+import json
 import platform
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import TypeAdapter, ValidationError
+
+from simbench.api.errors import InputError
 from simbench.bench.metrics import CLEAR_OF_RETINA_UM
 from simbench.bench.scenario import Limit, Scenario
+from simbench.formats.stored import check_format
 
 FORMAT = 1
 NO_REFERENCE = "The rig has no reference, so nothing says where the tip really went."
@@ -82,6 +88,22 @@ class Result:
             return
         lines = [f"{self.scenario}: {complaint}", f"Seed {self.seed}, {self.outcome}:"]
         raise AssertionError("\n".join(lines + [f"  {check}" for check in self.limits]))
+
+
+def read_result(folder: Path) -> Result:
+    path = folder / "result.json"
+    try:
+        content = json.loads(path.read_bytes())
+        check_format(path, content.get("format") if isinstance(content, dict) else None, FORMAT)
+        return TypeAdapter(Result).validate_python(content)
+    except OSError:
+        raise InputError(f"{folder}: not a finished run's folder, with its result.json.") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"
+    except ValueError as error:
+        cause = str(error)
+    raise InputError(f"{path}: not as a run wrote it: {cause}.")
 
 
 def judge(

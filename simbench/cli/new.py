@@ -5,7 +5,8 @@ from typer import Argument
 
 def new(
     kind: Annotated[
-        str, Argument(help="scenario, phantom, rig, controller, pipeline, fixture or driver.")
+        str,
+        Argument(help="scenario, phantom, rig, controller, pipeline, segmenter, fixture, driver."),
     ],
     name: Annotated[str, Argument(help="The file to write; its extension is added.")],
 ) -> None:
@@ -13,5 +14,5 @@ def new(
     from simbench.tools import new as tool
 
     path, usage = tool.new(kind, name)
-    command = "check-rig" if kind == "driver" else "run"
+    command = {"driver": "check-rig", "segmenter": "segment"}.get(kind, "run")
     print(f"Wrote {path}. Try it with:\n  simbench {command} {usage}")

@@ -31,7 +31,8 @@ def segment(
             overwrite=overwrite,
             progress=progress,
         )
-    print(f"Segmented {len(done.tables)} B-scans into {out}")
+    if done.tables:
+        print(f"Segmented {len(done.tables)} B-scans into {out}")
     for message in done.refused:
         echo(f"error: {message}", err=True)
     if done.refused:

@@ -4,6 +4,7 @@ import csv
 import dataclasses
 import difflib
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,10 +13,13 @@ from PIL import Image
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.oct import BM, ILM, NEEDLE, RPE, SURFACES
-from simbench.formats.oct_files import IMAGE_SUFFIXES, natural_order, read_oct
+from simbench.formats.listing import images_under
+from simbench.formats.oct_files import read_oct
+from simbench.formats.tables import MOST_MEGABYTES, DecimalCommas, read_text
 from simbench.formats.volume import check_spacing
 from simbench.geometry.vectors import Array
 
+_HEADER = re.compile(r'(^|[,;\t])[ "]*column[ "]*($|[,;\t])', re.IGNORECASE)
 _LAYOUTS = (
     "STEM.png beside STEM.csv; images/STEM.png with boundaries/STEM.npy; or img/STEM.jpg with "
     "masks_machine/STEM.png or masks/STEM.png"
@@ -32,29 +36,26 @@ class Labelled:
 
 def find_labelled(folder: Path) -> list[tuple[Path, Path]]:
     """Each image under `folder` with its labels. An image without labels is an error."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder.")
     pairs = []
-    for image in sorted(folder.rglob("*"), key=natural_order):
-        hidden = any(part.startswith(".") for part in image.relative_to(folder).parts)
-        if (
-            image.suffix.lower() not in IMAGE_SUFFIXES
-            or hidden
-            or image.parent.name.startswith("masks")
-        ):
+    for image in images_under(folder):
+        if image.parent.name.startswith("masks"):
             continue
         home, stem = image.parent.parent, image.stem
-        places = [
-            image.with_suffix(".csv"),
-            image.with_suffix(".CSV"),
-            home / "boundaries" / f"{stem}.npy",
-        ]
+        places = [image.with_suffix(".csv"), home / "boundaries" / f"{stem}.npy"]
         places += [home / masks / f"{stem}.png" for masks in ("masks_machine", "masks")]
-        labels = next((place for place in places if place.is_file()), None)
+        labels = next(filter(None, map(_in_either_case, places)), None)
         if labels is None:
             raise InputError(f"{image}: has no labels. These layouts are read: {_LAYOUTS}.")
         pairs.append((image, labels))
     if not pairs:
         raise InputError(f"{folder}: holds no images. These layouts are read: {_LAYOUTS}.")
     return pairs
+
+
+def _in_either_case(path: Path) -> Path | None:
+    return next(filter(Path.is_file, (path, path.with_suffix(path.suffix.upper()))), None)
 
 
 def read_labelled(
@@ -74,28 +75,29 @@ def read_labelled(
             rows[surface], known[surface] = values, labelled
         if np.nanmax(abs(rows - len(image) / 2), initial=0) > len(image) / 2 + 1:
             raise InputError(f"has rows outside the image's {len(image)}. Are they in pixels?")
-        spacing_um = spacing_um or _stated_spacing(image_path)
-    except UnicodeDecodeError:
-        raise InputError(f"{labels}: not UTF-8 text. Save it as CSV UTF-8.") from None
     except (InputError, OSError, ValueError, EOFError, csv.Error) as error:
-        raise InputError(f"{labels}: {error}") from None
-    return Labelled(image, rows, known, spacing_um)
+        raise InputError(f"{labels}: {str(error).removeprefix(f'{labels}: ')}") from None
+    return Labelled(image, rows, known, spacing_um or _stated_spacing(image_path))
 
 
 def _stated_spacing(image: Path) -> tuple[float, float] | None:
-    for path in (image.with_suffix(".json"), image.with_name("scan.json")):
-        facts = json.loads(path.read_bytes()) if path.is_file() else {}
-        if "axial_spacing_um" in facts and "lateral_spacing_um" in facts:
-            spacing = float(facts["axial_spacing_um"]), float(facts["lateral_spacing_um"])
-            check_spacing(spacing)
-            return spacing
+    places = image.with_suffix(".json"), image.with_name("scan.json")
+    for path in filter(None, map(_in_either_case, places)):
+        try:
+            facts = json.loads(path.read_bytes())
+            if "axial_spacing_um" in facts and "lateral_spacing_um" in facts:
+                spacing = float(facts["axial_spacing_um"]), float(facts["lateral_spacing_um"])
+                check_spacing(spacing)
+                return spacing
+        except (InputError, OSError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: its spacing cannot be read: {error}") from None
     return None
 
 
 def _from_table(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array, Array]]:
     """An empty cell means absent. A surface or an A-scan that is not listed is unlabelled."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
-    start = next((k for k, line in enumerate(lines) if "column" in line.lower()), None)
+    lines = read_text(path, MOST_MEGABYTES).split("\n")
+    start = next((k for k, line in enumerate(lines) if _HEADER.search(line)), None)
     if start is None:
         raise InputError("has no header line with `column` and the surfaces' names.")
     delimiter = max(",;\t", key=lines[start].count)
@@ -103,7 +105,10 @@ def _from_table(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array
         [cell.strip() for cell in row]
         for row in csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
     )
-    names, headings = [name.lower() for name in header], ("column", *SURFACES)
+    names, headings = (
+        [re.sub("[ /-]+", "_", name.lower()) for name in header],
+        ("column", *SURFACES),
+    )
     for name in filter(None, names):
         # Other columns are the user's own business, unless they look like a slip of the pen.
         if name not in headings and difflib.get_close_matches(name, headings, cutoff=0.65):
@@ -111,14 +116,14 @@ def _from_table(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array
         if names.count(name) > 1:
             raise InputError(f"has two headings {name}.")
     table, listed = np.full((len(names), shape[1]), np.nan), np.zeros(shape[1], bool)
+    commas = DecimalCommas()
     for number, cells in enumerate(body, start + 2):
         if not any(cells):
             continue
+        ours = [cell * (name in headings) for name, cell in zip(names, cells, strict=False)]
+        commas.see(number, ours)
         try:
-            values = [
-                float(cell.replace(",", ".") or "nan") if name in headings else np.nan
-                for name, cell in zip(names, cells, strict=False)
-            ]
+            values = [float(cell.replace(",", ".") or "nan") for cell in ours]
         except ValueError as error:
             raise InputError(f"line {number}: {error}.") from None
         values += [np.nan] * (len(names) - len(values))
@@ -129,6 +134,7 @@ def _from_table(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array
                 "and no more cells than headings."
             )
         table[:, int(column)], listed[int(column)] = values[: len(names)], True
+    commas.check()
     if not listed.any() or not set(names) & set(SURFACES):
         raise InputError(f"holds no labels. Its headings can be {', '.join(headings)}.")
     for name, rows in zip(names, table, strict=True):

@@ -11,10 +11,11 @@ from PIL import Image, ImageOps, ImageSequence
 from simbench.api.errors import InputError
 from simbench.formats import vendors
 from simbench.formats.images import OVERLAY_MARK
-from simbench.formats.volume import OctVolume, check_size, to_grey
+from simbench.formats.listing import IMAGE_SUFFIXES, natural_order
+from simbench.formats.volume import MOST_VOXELS, OctVolume, check_size, to_grey
 from simbench.geometry.vectors import Array
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+_DICOM_SUFFIXES = (".dcm", ".dicom")
 _CIRRUS_CUBES = {"512x128": (128, 1024, 512), "200x200": (200, 1024, 200)}
 _CIRRUS_FIELD_UM = (2000, 6000, 6000)
 
@@ -25,12 +26,12 @@ def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
     readers: dict[str, Callable[[Path], OctVolume]] = {
         **dict.fromkeys(IMAGE_SUFFIXES, _read_image),
         **dict.fromkeys((".npy", ".npz"), _read_numpy),
-        **dict.fromkeys((".dcm", ".dicom", ""), vendors.read_dicom),
+        **dict.fromkeys((*_DICOM_SUFFIXES, ""), vendors.read_dicom),
         **dict.fromkeys(vendors.EYEPY_READERS, vendors.read_with_eyepy),
         ".fda": vendors.read_topcon,
         ".img": lambda file: _read_cirrus(file, shape),
     }
-    suffix = "" if path.suffix[1:].isdigit() else path.suffix.lower()  # DICOM named by its UID
+    suffix = _suffix(path)
     try:
         if path.is_dir():
             return _read_folder(path)
@@ -55,28 +56,36 @@ def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
         raise InputError(f"{path}: damaged or cut short: {cause}") from None
 
 
-def natural_order(path: Path) -> list[str | int]:
-    return [
-        int(part) if index % 2 else part
-        for index, part in enumerate(re.split(r"(\d+)", path.as_posix().lower()))
-    ]
+def _is_slice(path: Path) -> bool:
+    if path.name[0] == "." or not path.is_file():
+        return False
+    if _suffix(path):
+        return _suffix(path) in (*IMAGE_SUFFIXES, *_DICOM_SUFFIXES)
+    return path.name.upper() != "DICOMDIR" and vendors.is_dicom(path)
+
+
+def _suffix(path: Path) -> str:
+    return "" if path.suffix[1:].isdigit() else path.suffix.lower()  # DICOM named by its UID
 
 
 def _read_folder(folder: Path) -> OctVolume:
-    files = [
-        p
-        for p in folder.iterdir()
-        if p.suffix.lower() in (*IMAGE_SUFFIXES, ".dcm") and p.name[0] != "."
-    ]
+    files = list(filter(_is_slice, folder.iterdir()))
     if not files:
-        raise InputError("holds no images.")
+        raise InputError(
+            "holds no images or DICOM slices, and a folder is read as one volume. "
+            f"For other files, or its subfolders, name each: {folder / '*'}"
+        )
     parts: list[tuple[str, OctVolume]] = []
     count = 0
     for file in sorted(files, key=natural_order):
         part = read_oct(file)
         parts.append((file.name, part))
         count += len(part.bscans)
-        check_size((count, *part.bscans[0].shape))
+        if max(count, len(files)) * part.bscans[0].size > MOST_VOXELS:
+            raise InputError(
+                f"a folder is read as one volume, of {MOST_VOXELS:,} pixels at most. "
+                f"To take its files one by one, name each: {folder / '*'}"
+            )
     if len({(part.spacing_um, part.between_um) for _, part in parts}) > 1:
         raise InputError("its files state different spacings, so they are not one volume.")
     between_um = part.between_um
@@ -120,10 +129,15 @@ def _read_numpy(path: Path) -> OctVolume:
             array = archive[archive.files[0]]
     if array.ndim > 2 and array.shape[-1] in (1, 3, 4):
         check_size((1, 1, *array.shape[:-1])[-3:])
-        array = array[..., :3].mean(-1).astype(array.dtype)
+        array = np.asarray(array[..., :3].mean(-1).astype(array.dtype))
     if array.ndim not in (2, 3):
         raise InputError(f"must be (depth, A-scan) or (B-scan, depth, A-scan), got {array.shape}.")
-    return OctVolume(to_grey(array.reshape(-1, *array.shape[-2:])))
+    shape = (math.prod(array.shape[:-2]), *array.shape[-2:])
+    if isinstance(array, np.memmap) and array.dtype == np.uint8:
+        check_size(shape)
+        # Read, since a copy of the map would hold the file in memory twice.
+        return OctVolume(np.ascontiguousarray(np.load(path).reshape(shape)))
+    return OctVolume(to_grey(array.reshape(shape)))
 
 
 def _read_cirrus(path: Path, shape: Sequence[int] | None) -> OctVolume:

@@ -1,9 +1,10 @@
 """Tables of numbers, as programs and spreadsheets save them."""
 
+import array
 import csv
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,9 @@ MOST_MEGABYTES = 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _COMMENT = re.compile(r"(^|\s)#+( .*|$)")  # not a spreadsheet's #DIV/0!
+_STARTS_WITH_NUMBER = re.compile(r"[\s\"+.,-]*\d")
+_SPACED_NUMBERS = re.compile(r"\d +[-+.\d]")
 _UNITS = {"um", "mm", "cm", "m", "ns", "us", "ms", "s"}
-
-_Row = tuple[int, list[str]]  # a line's number, and its cells
 
 
 def read_text(path: str | Path, most_megabytes: int) -> str:
@@ -35,53 +36,97 @@ def read_text(path: str | Path, most_megabytes: int) -> str:
 
 
 def read_numbers(
-    path: str | Path, columns: int | tuple[int, ...], names: Sequence[str] = ()
+    path: str | Path,
+    columns: int | tuple[int, ...],
+    names: Sequence[str] | Mapping[int, Sequence[str]] = (),
 ) -> Array:
     """Finite numbers (row, column) from a file of up to 50 MB. `columns` is the count allowed.
 
     Tabs, semicolons, commas or spaces separate them. Blank rows, "# " comments and any text above
     the numbers are skipped. Columns go by their order. `names` gives the words that fit each,
     as in "robot x mm", and a heading with another column's word or another unit is refused.
+    Where they depend on the count of columns, `names` maps each count to them.
     """
     allowed = (columns,) if isinstance(columns, int) else columns
-    text = read_text(path, MOST_MEGABYTES)
+    text = read_text(path, MOST_MEGABYTES).replace("\N{MINUS SIGN}", "-")
+    lines = text.split("\n")
+    separator, captions, values = _separator(lines), list[list[str]](), array.array("d")
+    commas = DecimalCommas()
     try:
-        headings, rows = _split(text)
-        _check_cells(rows, allowed)
-        _check_commas(rows)
-        if len(headings) == len(rows[0][1]):
-            _check_headings(headings, names)
+        for number, line in enumerate(lines, 1):
+            cells = _cells(line, separator)
+            if values and not cells:
+                continue
+            if not values and _is_caption(cells):
+                # NumPy writes its header as a comment.
+                captions.append(cells or _cells(line.lstrip("# "), separator) * (separator != " "))
+                continue
+            values.extend(_numbers(number, cells, allowed))
+            commas.see(number, cells)
+            allowed = (len(cells),)
+        if not values:
+            raise InputError("holds no rows of numbers.")
+        commas.check()
+        (count,), captions = allowed, list(filter(None, captions))
+        # Between spaces, the words of a title cannot be told from headings.
+        for headings in captions[-1:] if separator == " " else captions:
+            if len(headings) == count:
+                _check_headings(headings, names[count] if isinstance(names, Mapping) else names)
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None
-    return np.array([[_value(cell) for cell in cells] for _, cells in rows])
+    return np.array(values).reshape(-1, count)
 
 
-def _value(cell: str) -> float:
-    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
+def as_text(cell: str) -> str:
+    """For a table's cell: on one line, and never a spreadsheet's formula."""
+    line = re.sub(r"[\0-\x1f]", " ", cell)
+    return f"'{line}" if line.lstrip(' "').startswith(("=", "+", "-", "@")) else line
 
 
-def _split(text: str) -> tuple[list[str], list[_Row]]:
-    lines = [_COMMENT.sub("", line) for line in text.replace("\N{MINUS SIGN}", "-").split("\n")]
-    filled = [line.strip() for line in lines if re.match(r"[\s\"+.,-]*\d", line)]
+class DecimalCommas:
+    """A comma is taken as a decimal mark only where it cannot be grouping thousands."""
+
+    def __init__(self) -> None:
+        self._first: tuple[int, str] | None = None
+        self._points = self._not_thousands = False
+
+    def see(self, line_number: int, numbers: Sequence[str]) -> None:
+        joined = "".join(numbers)
+        self._points |= "." in joined
+        for cell in numbers if "," in joined else ():
+            if "," in cell:
+                self._first = self._first or (line_number, cell)
+                self._not_thousands = self._not_thousands or not _THOUSANDS.fullmatch(cell)
+
+    def check(self) -> None:
+        if self._first and (self._points or not self._not_thousands):
+            raise InputError(
+                "line {}: the comma in '{}' could mark decimals or thousands. ".format(*self._first)
+                + "Write a point for decimals, and nothing between thousands."
+            )
+
+
+def _separator(lines: list[str]) -> str:
+    filled = [_uncommented(line).strip() for line in lines if _STARTS_WITH_NUMBER.match(line)]
     typical = filled[len(filled) // 2] if filled else ""
     separator = next((mark for mark in ";\t," if mark in typical), " ")
-    if separator == "\t" and any(re.search(r"\d +[-+.\d]", line) for line in filled):
-        separator = " "  # aligned by eye, with both
-    headings: list[str] = []
-    rows: list[_Row] = []
-    for number, line in enumerate(lines, 1):
-        spaced = " ".join(line.split()) if separator == " " else line
-        cells = next(csv.reader([spaced], delimiter=separator, skipinitialspace=True))
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells and (rows or not _is_caption(cells)):
-            rows.append((number, cells))
-        elif cells:
-            headings = cells
-    if not rows:
-        raise InputError("holds no rows of numbers.")
-    return headings, rows
+    aligned_by_eye = separator == "\t" and any(map(_SPACED_NUMBERS.search, filled))
+    return " " if aligned_by_eye else separator
+
+
+def _uncommented(line: str) -> str:
+    return _COMMENT.sub("", line) if "#" in line else line
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    line = _uncommented(line)
+    spaced = " ".join(line.split()) if separator == " " else line
+    cells = [
+        *map(str.strip, next(csv.reader([spaced], delimiter=separator, skipinitialspace=True)))
+    ]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
 def _is_caption(cells: list[str]) -> bool:
@@ -91,16 +136,16 @@ def _is_caption(cells: list[str]) -> bool:
     return not words or (2 * numbers <= len(words) and not _NUMBER.fullmatch(words[0]))
 
 
-def _check_cells(rows: list[_Row], allowed: tuple[int, ...]) -> None:
-    for number, cells in rows:
-        for column, cell in enumerate(cells, 1):
-            if not math.isfinite(_value(cell)):
-                got = repr(cell[:40]) if cell else "an empty cell"
-                raise InputError(f"line {number}, column {column} needs a number, got {got}.")
-        if len(cells) not in allowed:
-            counts = " or ".join(map(str, allowed))
-            raise InputError(f"line {number} needs {counts} numbers, got {len(cells)}.")
-        allowed = (len(cells),)
+def _numbers(number: int, cells: list[str], allowed: tuple[int, ...]) -> list[float]:
+    found = [float(c.replace(",", ".")) if _NUMBER.fullmatch(c) else math.nan for c in cells]
+    if not all(map(math.isfinite, found)):
+        column = list(map(math.isfinite, found)).index(False)
+        got = repr(cells[column][:40]) if cells[column] else "an empty cell"
+        raise InputError(f"line {number}, column {column + 1} needs a number, got {got}.")
+    if len(cells) not in allowed:
+        counts = " or ".join(map(str, allowed))
+        raise InputError(f"line {number} needs {counts} numbers, got {len(cells)}.")
+    return found
 
 
 def _check_headings(headings: list[str], names: Sequence[str]) -> None:
@@ -112,17 +157,3 @@ def _check_headings(headings: list[str], names: Sequence[str]) -> None:
                 f"column {column} is headed '{heading}', but '{min(wrong)}' does not fit there. "
                 f"Columns go by their order, and this one is: {name}."
             )
-
-
-def _check_commas(rows: list[_Row]) -> None:
-    """A comma is taken as a decimal mark only where it cannot be grouping thousands."""
-    commas = [(number, cell) for number, cells in rows for cell in cells if "," in cell]
-    if commas and (
-        all(_THOUSANDS.fullmatch(cell) for _, cell in commas)
-        or any("." in cell for _, cells in rows for cell in cells)
-    ):
-        number, cell = commas[0]
-        raise InputError(
-            f"line {number}: the comma in '{cell}' could mark decimals or thousands. "
-            "Write a point for decimals, and nothing between thousands."
-        )

@@ -1,5 +1,6 @@
 """TOML descriptions: reading, layering, and ranges that a seed samples."""
 
+import re
 import tomllib
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -14,19 +15,33 @@ from simbench.api.settings import Settings
 Tree = dict[str, Any]
 Model = TypeVar("Model", bound=Settings)
 MOST_BYTES = 1_000_000
+_SLIPS = {
+    r'".*\\': "Write a path with / and not with \\.",
+    "\xa0": "That line has a no-break space: type a plain one.",
+    "[\u2018-\u201e]": 'Use straight quotes (") and not curly ones.',
+    r"=\s*[-+]?\d+,\d": "Write a point for decimals.",
+}
 
 
 def read_toml(path: Path) -> Tree:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(f"{path}: a description may be 1 MB at most.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}.") from None
+        raise InputError(f"{path}: not valid TOML: {error}.{_advice(text, error)}") from None
+
+
+def _advice(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """For the slips that are hard to see, or that look right."""
+    number = re.search(r"at line (\d+)", str(error))
+    line = text.split("\n")[int(number[1]) - 1].partition("#")[0] if number else ""
+    return next((f" {advice}" for slip, advice in _SLIPS.items() if re.search(slip, line)), "")
 
 
 def merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Tree:

@@ -20,6 +20,12 @@ EYEPY_READERS = {
 }
 
 
+def is_dicom(path: Path) -> bool:
+    import pydicom.misc
+
+    return pydicom.misc.is_dicom(path)
+
+
 def read_dicom(path: Path) -> OctVolume:
     import pydicom
 

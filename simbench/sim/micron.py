@@ -16,6 +16,9 @@ from simbench.world.clay.handheld import DIRECTION, GOAL, HAND, HOLDS, SATURATED
 from simbench.world.clay.surgeon import Micron, SurgeonWorld
 from simbench.world.state import STEP_NS
 
+_PLACE, _TIME = ["x mm", "y mm", "z mm"], "time t s"
+_HEADINGS = {4: [*_PLACE, _TIME], 7: [*_PLACE, *_PLACE, _TIME]}
+
 
 class MicronSettings(Micron):
     driver: Literal["sim"]
@@ -31,7 +34,7 @@ def read_hand_path(hand: Hand) -> Array | None:
     """Rows of x, y, z and time. Of a file with two hands, the first."""
     if hand.motion_file is None:
         return None
-    path = read_numbers(hand.motion_file, (4, 7))[:, [0, 1, 2, -1]]
+    path = read_numbers(hand.motion_file, (4, 7), _HEADINGS)[:, [0, 1, 2, -1]]
     backward = np.flatnonzero(np.diff(path[:, 3]) <= 0)
     if len(path) < 2 or len(backward):
         where = f", but row {backward[0] + 2} of the numbers does not" if len(backward) else ""

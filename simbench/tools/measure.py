@@ -103,18 +103,12 @@ def _as_scan(volume: OctVolume, spacing_um: Sequence[float] | None) -> OctScan:
         raise InputError("the B-scans differ in size, so they are not one volume.")
     pixels = np.asarray(volume.bscans)
     lines, _, ascans = pixels.shape
-    stated = (*volume.spacing_um, volume.between_um) if volume.spacing_um else ()
-    axial, lateral, between_um = (
-        *(spacing_um or ()),
-        *stated[len(spacing_um or ()) :],
-        None,
-        None,
-        None,
-    )[:3]
+    stated = (*(volume.spacing_um or (None, None)), volume.between_um)
+    given = tuple(spacing_um or ())[:3]
+    axial, lateral, between_um = given + stated[len(given) :]
     if axial is None or lateral is None or (between_um is None and lines > 1):
-        raise InputError(
-            "the scan does not state its spacing. Pass --spacing-um AXIAL,LATERAL,BETWEEN."
-        )
+        form = "AXIAL,LATERAL,BETWEEN" if lines > 1 else "AXIAL,LATERAL"
+        raise InputError(f"the scan does not state its spacing. Pass --spacing-um {form}.")
     check_spacing((axial, lateral, between_um or 1))
     step_mm, between_mm = lateral / 1000, (between_um or 1) / 1000
     pattern: Pattern = "line" if lines == 1 else "five-line" if lines <= 5 else "cube"

@@ -20,10 +20,11 @@ def new(kind: str, name: str | Path) -> tuple[Path, str]:
         ),
         "pipeline": (_TEMPLATES / "pipeline.py", "subretinal-injection --perception {}:MyPipeline"),
         "fixture": (_TEMPLATES / "fixture.py", "vessel-avoidance --controller {}:MyFixture"),
-        "driver": (
-            _TEMPLATES / "driver.py",
-            "sim-rescan --set robot.driver={}",
+        "segmenter": (
+            _TEMPLATES / "segmenter.py",
+            "SCANS --perception {}:MySegmenter --set perception.weights=FILE.onnx --out DIR",
         ),
+        "driver": (_TEMPLATES / "driver.py", "sim-rescan --set robot.driver={}"),
     }
     kind = "pipeline" if kind == "perception" else kind
     if kind not in starts:

@@ -4,12 +4,8 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from simbench.api.algorithms import Briefing, VesselBriefing
 from simbench.api.errors import InputError
-from simbench.api.oct import OctScan
-from simbench.api.stereo import StereoPair
 from simbench.bench import record
 from simbench.bench.vessels.steps import unpack_steps
 from simbench.geometry.vectors import Array
@@ -20,7 +16,7 @@ Samples = Generator[Any, None, None]
 
 def read_briefing(run: str | Path) -> Briefing | VesselBriefing:
     """What a run's algorithms were told, with its calibration. `run` is a record or its folder."""
-    path = _file(run)
+    path = record.file_of(run)
     header = record.read_header(path)
     if header.briefing is None:
         raise InputError(f"{path}: {header.scenario} has no closed loop, so no devices.")
@@ -29,21 +25,16 @@ def read_briefing(run: str | Path) -> Briefing | VesselBriefing:
 
 def read_samples(run: str | Path, role: str) -> Samples:
     """Each sample that the run took from `role`, once, with its recorded times."""
-    path, roles = _file(run), _ROLES[type(read_briefing(run))]
+    path, roles = record.file_of(run), _ROLES[type(read_briefing(run))]
     if role not in roles:
         raise InputError(f"{path} has no {role}. Its roles are {', '.join(roles)}.")
     if role in ("oct", "cameras"):
-        if not record.read_header(path).full:
-            raise InputError(f"{path} has no raw images. Run again with --record full.")
-        return _scans(path) if role == "oct" else _pairs(path)
+        record.require_images(path, record.read_header(path))
+        return _frames(path)
     if role == "micron":
         blocks = record.read_record(path, [record.STEPS])
         return _once(step[1] for _, _, block in blocks for step in unpack_steps(block))
     return _once(getattr(step, role) for _, _, step in record.read_record(path, [record.STEP]))
-
-
-def _file(run: str | Path) -> Path:
-    return Path(run, record.FILE_NAME) if Path(run).is_dir() else Path(run)
 
 
 def _once(readings: Iterator[Any]) -> Samples:
@@ -55,26 +46,14 @@ def _once(readings: Iterator[Any]) -> Samples:
             yield reading
 
 
-def _scans(path: Path) -> Samples:
-    header, images = None, list[Array]()
-    for topic, _, content in record.read_record(path, [record.SCAN, record.IMAGE]):
-        if topic == record.SCAN:
+def _frames(path: Path) -> Samples:
+    headers, header, images = (record.SCAN, record.PAIR), None, list[Array]()
+    topics = [*headers, record.IMAGE, *record.CAMERA_IMAGES]
+    for topic, _, content in record.read_record(path, topics):
+        if topic in headers:
             header, images = content, []
         elif header is not None:
             images.append(content)
-            if len(images) == len(header.layout.line_ns):
-                pixels, images = np.stack(images), []
-                pixels.flags.writeable = False
-                yield OctScan(pixels, header.layout, header.arrival_ns)
-
-
-def _pairs(path: Path) -> Samples:
-    header, images = None, dict[str, Array]()
-    for topic, _, content in record.read_record(path, [record.PAIR, *record.CAMERA_IMAGES]):
-        if topic == record.PAIR:
-            header, images = content, {}
-        elif header is not None:
-            images[topic] = content
-            if len(images) == 2:
-                left, right = (images[each] for each in record.CAMERA_IMAGES)
-                yield StereoPair(left, right, header.capture_ns, header.arrival_ns)
+            if frame := header.frame(images):
+                images = []
+                yield frame

@@ -75,13 +75,13 @@ def replay(
     settings: Mapping[str, Any] | None = None,
 ) -> Replay:
     """Replay the controller, and the pipeline too if the record holds the images."""
-    path = Path(folder) / record.FILE_NAME if Path(folder).is_dir() else Path(folder)
+    path = record.file_of(folder)
     header = record.read_header(path)
     if header.briefing is None:
         raise InputError(f"{path}: {header.scenario} has no closed loop to replay.")
     changes = split_groups(nest(settings or {}), ("perception", "controller"))
-    if (perception or changes["perception"]) and not header.full:
-        raise InputError(f"{path} has no raw images. Run again with --record full.")
+    if perception or changes["perception"]:
+        record.require_images(path, header)
     if perception == "oracle":
         raise InputError("the oracle reads the world, and a replay has none.")
 

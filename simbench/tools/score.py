@@ -1,11 +1,11 @@
 """`simbench label` and `simbench score`: a real injection's verdict, from labelled frames."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
 
 from simbench.api.algorithms import Briefing
 from simbench.api.errors import InputError
@@ -13,7 +13,7 @@ from simbench.api.oct import OctScan
 from simbench.bench import record
 from simbench.bench.labelled_score import Readings, Sightings, score_labels
 from simbench.bench.metrics import METRICS
-from simbench.bench.result import NO_REFERENCE, Result, judge
+from simbench.bench.result import NO_REFERENCE, Result, judge, read_result
 from simbench.bench.scenario import Limit, Scenario
 from simbench.formats.images import write_png
 from simbench.formats.tables import read_numbers
@@ -57,7 +57,7 @@ def score(
     run: str | Path, labels: str | Path, out: str | Path, *, overwrite: bool = False
 ) -> Result:
     """Judge a recorded injection by its own limits. Write a new result, report and JUnit file."""
-    briefing, before, source = _briefing(run), _read_result(Path(run)), Path(run, record.FILE_NAME)
+    briefing, before, source = _briefing(run), read_result(Path(run)), Path(run, record.FILE_NAME)
     if Path(out).resolve() == Path(run).resolve():
         raise InputError("--out must be another folder than the run's, whose result is kept.")
     steps = [
@@ -119,23 +119,15 @@ def score(
     return result
 
 
-def _read_result(run: Path) -> Result:
-    try:
-        return TypeAdapter(Result).validate_json((run / "result.json").read_bytes())
-    except (OSError, ValidationError):
-        raise InputError(
-            f"{run}: not the folder of a finished run, with its result.json."
-        ) from None
-
-
 def _sightings(run: str | Path, labels: str | Path, briefing: Briefing) -> Sightings:
-    table = read_numbers(labels, len(COLUMNS), COLUMNS)
+    table = read_numbers(labels, len(COLUMNS), [name.replace("_", " ") for name in COLUMNS])
     scans = {
         number: (scan.capture_ns, scan.layout.optical_spacing_mm, scan.pixels.shape[1])
         for number, scan in _frames(run)
     }
+    times_labelled = Counter(table[:, 0].tolist())
     for frame, *rows in table.tolist():
-        if frame not in scans or np.count_nonzero(table[:, 0] == frame) > 1:
+        if frame not in scans or times_labelled[frame] > 1:
             raise InputError(
                 f"{labels}: frame {frame:g} is not in the record, or is labelled twice."
             )

@@ -1,6 +1,6 @@
 """`simbench segment`"""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,18 +11,27 @@ from simbench.api.oct import BM, ILM, SURFACES
 from simbench.bench.plugins import load_plugin
 from simbench.formats.images import write_overlay, write_surfaces, write_thickness
 from simbench.formats.oct_files import read_oct
+from simbench.formats.tables import as_text
 from simbench.formats.toml import nest, split_groups
 from simbench.formats.volume import OctVolume, check_spacing, to_grey
-from simbench.geometry.threads import share_out
+from simbench.geometry.threads import share_out, thread_count
 from simbench.geometry.vectors import Array
 from simbench.tools.folders import claim_folder
 
 Spacing = tuple[float, float] | None
+_FILES_A_THREAD = 8
 
 
 class Segmented(NamedTuple):
     tables: list[Path]
     refused: list[str]  # a message for each file that could not be read
+
+
+class _Scan(NamedTuple):
+    volume: OctVolume
+    spacing_um: Spacing
+    stem: str
+    stems: list[str]  # of each B-scan's results
 
 
 class Segmenting:
@@ -97,28 +106,40 @@ def segment(
         if Path(out).resolve() in homes:
             raise InputError(f"{path} is in --out, where an overlay could replace it.")
     folder, done = claim_folder(out, overwrite), Segmented([], [])
+    waiting: list[_Scan] = []
+    for number, scan in enumerate(_readable(paths, spacing_um, shape, done.refused)):
+        progress("files", number + len(done.refused), len(paths))
+        waiting.append(scan)
+        done.tables.extend(folder / f"{each}.csv" for each in scan.stems)
+        # Single B-scans are gathered, so that every thread has one.
+        if len(scan.stems) > 1 or len(waiting) >= _FILES_A_THREAD * thread_count():
+            _write(segmenting, waiting, folder)
+            waiting = []
+    _write(segmenting, waiting, folder)
+    return done
+
+
+def _readable(
+    paths: list[Path], spacing_um: Spacing, shape: Sequence[int] | None, refused: list[str]
+) -> Iterator[_Scan]:
     taken: dict[str, Path] = {}
-    for number, path in enumerate(paths):
-        progress("files", number, len(paths))
+    for path in paths:
         try:
             volume = read_oct(path, shape)
             stem = path.resolve().name if path.is_dir() else path.stem
             count = len(volume.bscans)
-            stems = (
-                [f"{stem}_{k:03}" for k in range(count)] if count > 1 or path.is_dir() else [stem]
-            )
+            numbered = count > 1 or path.is_dir()
+            stems = [f"{stem}_{k:03}" for k in range(count)] if numbered else [stem]
             clash = next((taken[each.lower()] for each in stems if each.lower() in taken), None)
             if clash:
                 raise InputError(f"{path}: its results would replace those of {clash}. Rename one.")
             spacing = spacing_um or volume.spacing_um
             _check_stated(path, spacing)
         except InputError as error:
-            done.refused.append(str(error))
+            refused.append(str(error))
             continue
         taken |= {each.lower(): path for each in stems}
-        _write_volume(segmenting, volume, spacing, folder, stem, stems)
-        done.tables.extend(folder / f"{each}.csv" for each in stems)
-    return done
+        yield _Scan(volume, spacing, stem, stems)
 
 
 def _check_stated(path: Path, spacing_um: Spacing) -> None:
@@ -128,31 +149,29 @@ def _check_stated(path: Path, spacing_um: Spacing) -> None:
         raise InputError(f"{path}: {error} Override it with --spacing-um.") from None
 
 
-def _write_volume(
-    segmenting: Segmenting,
-    volume: OctVolume,
-    spacing_um: Spacing,
-    folder: Path,
-    stem: str,
-    stems: list[str],
-) -> None:
-    thickness: dict[int, Array] = {}
+def _write(segmenting: Segmenting, scans: list[_Scan], folder: Path) -> None:
+    bscans = [(scan, index) for scan in scans for index in range(len(scan.stems))]
+    thickness: dict[str, Array] = {}
 
-    def write_one(index: int) -> None:
-        image = volume.bscans[index]
-        rows = segmenting(image, spacing_um)
-        write_surfaces(folder / f"{stems[index]}.csv", rows)
-        write_overlay(folder / f"{stems[index]}.png", image, rows)
-        thickness[index] = rows[BM] - rows[ILM]
+    def write_one(number: int) -> None:
+        scan, index = bscans[number]
+        image, stem = scan.volume.bscans[index], scan.stems[index]
+        rows = segmenting(image, scan.spacing_um)
+        write_surfaces(folder / f"{stem}.csv", rows)
+        write_overlay(folder / f"{stem}.png", image, rows)
+        thickness[stem] = rows[BM] - rows[ILM]
 
-    segmenting.each(write_one, len(stems))
-    if volume.sources:
-        lines = (f"{name}\t{source}\n" for name, source in zip(stems, volume.sources, strict=True))
-        (folder / f"{stem}_sources.txt").write_text(
-            "".join(lines), encoding="utf-8", errors="replace"
-        )
-    if len(stems) > 1 and len({len(each) for each in thickness.values()}) == 1:
+    segmenting.each(write_one, len(bscans))
+    for scan in scans:
+        _write_summary(scan, [thickness[stem] for stem in scan.stems], folder)
+
+
+def _write_summary(scan: _Scan, thickness: list[Array], folder: Path) -> None:
+    if scan.volume.sources:
+        pairs = zip(scan.stems, scan.volume.sources, strict=True)
+        text = "".join(f"{as_text(stem)}\t{as_text(source)}\n" for stem, source in pairs)
+        (folder / f"{scan.stem}_sources.txt").write_text(text, encoding="utf-8", errors="replace")
+    if len(thickness) > 1 and len(set(map(len, thickness))) == 1:
         (folder / "thickness").mkdir(exist_ok=True)
-        rows = np.array([thickness[index] for index in range(len(stems))])
-        scale, unit = (spacing_um[0], "um") if spacing_um else (1.0, "px")
-        write_thickness(folder / "thickness", f"{stem}_{unit}", rows * scale)
+        scale, unit = (scan.spacing_um[0], "um") if scan.spacing_um else (1.0, "px")
+        write_thickness(folder / "thickness", f"{scan.stem}_{unit}", np.array(thickness) * scale)

@@ -19,7 +19,7 @@ _OUTLIER_MEDIANS = 4
 
 def check_spread(points_mm: Array, least: int) -> None:
     """Refuse points that leave a fit open. In one plane, a mirror image fits just as well."""
-    places = _places(points_mm).max() + 1 if len(points_mm) else 0
+    places = places_of(points_mm).max() + 1 if len(points_mm) else 0
     if places < least:
         raise InputError(
             f"sightings at {least} different places or more are needed, and these give {places}."
@@ -32,7 +32,7 @@ def check_spread(points_mm: Array, least: int) -> None:
             )
 
 
-def _places(points: Array) -> Array:
+def places_of(points: Array) -> Array:
     """A label for each point, shared by those that are nearly in one place."""
     distances = np.linalg.norm(points - points[0], axis=1)
     labels, near = np.zeros(len(points), int), 0.05 * distances.max()
@@ -43,14 +43,27 @@ def _places(points: Array) -> Array:
     return labels
 
 
+def folds_of(points: Array, kept: Array) -> Array:
+    """A number for each row, shared by those at one place, and -1 for those not kept."""
+    folds = np.full(len(points), -1)
+    folds[kept] = places_of(points[kept]) % _FOLDS
+    return folds
+
+
 def held_out(points: Array, kept: Array, fit: Fit[Model], errors: Errors[Model]) -> Array:
     """Each row's error under a fit that saw nothing from its place, so repeats cannot flatter."""
-    folds = np.full(len(points), -1)
-    folds[kept] = _places(points[kept]) % _FOLDS
-    found = np.empty(len(points))
+    folds, found = folds_of(points, kept), np.empty(len(points))
     for fold in np.unique(folds):
         found[folds == fold] = errors(fit(kept & (folds != fold)))[folds == fold]
     return np.nan_to_num(found, nan=np.inf, posinf=np.inf)
+
+
+def solve_tall(matrix: Array, wanted: Array) -> Array:
+    """Least squares by the normal equations, for many rows and a few columns of like scale.
+
+    LAPACK's threads make the direct solution several times slower.
+    """
+    return np.linalg.lstsq(matrix.T @ matrix, matrix.T @ wanted)[0]
 
 
 def best_half(count: int, sample: int, fit: Fit[Model], errors: Errors[Model]) -> Array:

@@ -10,7 +10,7 @@ from simbench.api.errors import InputError
 from simbench.api.stereo import StereoCalibration
 from simbench.formats.calibrations import write_calibration
 from simbench.formats.calibrations.parts import check_order
-from simbench.formats.oct_files import IMAGE_SUFFIXES, natural_order
+from simbench.formats.listing import images_under
 from simbench.formats.pictures import read_picture
 from simbench.perception.calibration.chessboard import find_corners, fit_stereo
 from simbench.perception.calibration.consensus import rms
@@ -83,11 +83,7 @@ def _pair_images(folder: Path) -> tuple[list[tuple[str, str]], list[str]]:
     """The (left, right) names under `folder`, and the names of images without a partner."""
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder.")
-    names = [
-        path.as_posix()
-        for path in sorted((p.relative_to(folder) for p in folder.rglob("*")), key=natural_order)
-        if path.suffix.lower() in IMAGE_SUFFIXES and not any(p[0] == "." for p in path.parts)
-    ]
+    names = [path.relative_to(folder).as_posix() for path in images_under(folder)]
     by_lower = {name.lower(): name for name in names}
     pairs = []
     for name in names:
