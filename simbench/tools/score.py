@@ -20,6 +20,7 @@ from simbench.formats.tables import read_numbers
 from simbench.report.files import write_verdict
 from simbench.tools.folders import claim_folder
 from simbench.tools.records import read_briefing, read_samples
+from simbench.tools.run import VERDICT_FILES
 
 COLUMNS = ("frame", "tip_row", "ilm_row", "rpe_row")
 _FRAME_GAP_NS, _MOST_BSCANS = 150_000_000, 5
@@ -57,9 +58,13 @@ def score(
     run: str | Path, labels: str | Path, out: str | Path, *, overwrite: bool = False
 ) -> Result:
     """Judge a recorded injection by its own limits. Write a new result, report and JUnit file."""
-    briefing, before, source = _briefing(run), read_result(Path(run)), Path(run, record.FILE_NAME)
-    if Path(out).resolve() == Path(run).resolve():
+    source = record.file_of(run)
+    if Path(out).resolve() == source.parent.resolve():
         raise InputError("--out must be another folder than the run's, whose result is kept.")
+    if overwrite and Path(out).is_dir():
+        # First, so that labels that are refused leave no earlier pass for CI to find.
+        claim_folder(out, overwrite, VERDICT_FILES)
+    briefing, before = _briefing(run), read_result(Path(run))
     steps = [
         step
         for _, _, step in record.read_record(source, [record.STEP])

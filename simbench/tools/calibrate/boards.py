@@ -19,6 +19,7 @@ from simbench.tools.calibrate.outcome import Outcome
 
 _SIDE = re.compile("left|right", re.IGNORECASE)
 _MOST_FOCAL_SIGMA_PCT = 5
+MOST_PAIRS = 60  # OpenCV's time grows with the cube of their count
 
 
 def calibrate_stereo(
@@ -54,7 +55,10 @@ def calibrate_stereo(
         if len(corners) == 2:
             views[pair[0]] = corners[0], corners[1]
 
-    fit = fit_stereo(list(views.values()), square_mm, size)
+    names = list(views)
+    spread = np.linspace(0, len(names) - 1, min(len(names), MOST_PAIRS)).round().astype(int)
+    chosen = [names[index] for index in spread]
+    fit = fit_stereo([views[name] for name in chosen], square_mm, size)
     left, right = fit.calibration.left, fit.calibration.right
     if rms(fit.errors_px) <= max_error_px:
         check_order(fit.calibration, "Exchange the images' names.")
@@ -65,9 +69,10 @@ def calibrate_stereo(
         "left_focal_px": left.matrix[0, 0],
         "right_focal_px": right.matrix[0, 0],
         "focal_sigma_pct": 100 * fit.focal_doubt,
+        "pairs_found": len(views),
         "pairs_used": int(fit.kept.sum()),
         "set_aside_pct": 100 * np.mean(~fit.kept),
-        "set_aside": [name for name, kept in zip(views, fit.kept, strict=True) if not kept],
+        "set_aside": [name for name, kept in zip(chosen, fit.kept, strict=True) if not kept],
         "no_board": no_board,
         "unpaired": unpaired,
     }
