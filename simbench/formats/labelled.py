@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from simbench.api.errors import InputError, unknown_name
 from simbench.api.oct import BM, ILM, NEEDLE, RPE, SURFACES
 from simbench.formats.listing import images_under
 from simbench.formats.oct_files import read_oct
+from simbench.formats.pictures import open_image
 from simbench.formats.tables import MOST_MEGABYTES, DecimalCommas, read_text
 from simbench.formats.volume import check_spacing
 from simbench.geometry.vectors import Array
@@ -152,7 +152,7 @@ def _from_boundaries(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, 
 
 
 def _from_mask(path: Path, shape: tuple[int, ...]) -> Iterator[tuple[int, Array, Array]]:
-    with Image.open(path) as image:
+    with open_image(path) as image:
         if image.size != shape[::-1]:
             raise InputError(f"is {image.size}, and its image is {shape[::-1]}.")
         mask = np.asarray(image if image.mode == "P" else image.convert("L"))

@@ -3,8 +3,10 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
@@ -12,6 +14,7 @@ from simbench.api.errors import InputError
 from simbench.formats import vendors
 from simbench.formats.images import OVERLAY_MARK
 from simbench.formats.listing import IMAGE_SUFFIXES, natural_order
+from simbench.formats.pictures import open_image
 from simbench.formats.volume import MOST_VOXELS, OctVolume, check_size, to_grey
 from simbench.geometry.vectors import Array
 
@@ -102,20 +105,34 @@ def _read_folder(folder: Path) -> OctVolume:
 
 
 def _read_image(path: Path) -> OctVolume:
-    with Image.open(path) as image:
+    with open_image(path) as image:
         if OVERLAY_MARK in image.info:
             raise InputError("is an overlay from `segment`. Use the original scan in its place.")
-        check_size((getattr(image, "n_frames", 1), image.height, image.width))
-        frames: list[Array] = []
-        for frame in map(ImageOps.exif_transpose, ImageSequence.Iterator(image)):
-            assert frame is not None
-            check_size((len(frames) + 1, frame.height, frame.width))
-            frames.append(
-                np.asarray(frame if frame.mode.startswith(("I", "F")) else frame.convert("L"))
-            )
+        # A camera's JPEG can hold a preview as a second picture.
+        count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        check_size((count, image.height, image.width))
+        is_deep_colour = image.mode[:3] == "RGB" and bool(re.search(r";16[BLN]", str(image.tile)))
+        frames = _deep_colour_pages(path) if is_deep_colour else _pages(image, count)
     if len({frame.shape for frame in frames}) > 1:
         raise InputError("its pages differ in size.")
     return OctVolume(to_grey(np.stack(frames)))
+
+
+def _pages(image: Image.Image, count: int) -> list[Array]:
+    frames: list[Array] = []
+    for frame in map(ImageOps.exif_transpose, islice(ImageSequence.Iterator(image), count)):
+        assert frame is not None
+        check_size((len(frames) + 1, frame.height, frame.width))
+        frames.append(np.asarray(frame if frame.mode[0] in "IF" else frame.convert("L")))
+    return frames
+
+
+def _deep_colour_pages(path: Path) -> list[Array]:
+    """Pillow keeps the top byte of 16-bit colour, which leaves a 12-bit scan nearly black."""
+    done, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
+    if not done:
+        raise InputError("damaged or cut short.")
+    return list(pages)
 
 
 def _read_numpy(path: Path) -> OctVolume:

@@ -1,10 +1,12 @@
-"""Colour pictures."""
+"""Picture files, and small copies of images."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from simbench.api.errors import InputError
 from simbench.geometry.vectors import Array
@@ -12,10 +14,20 @@ from simbench.geometry.vectors import Array
 MOST_PIXELS = 64_000_000
 
 
+@contextlib.contextmanager
+def open_image(path: Path) -> Iterator[ImageFile.ImageFile]:
+    # Given a name, Pillow maps a plain TIFF into memory, and scrambles one that is stored turned.
+    try:
+        with path.open("rb") as file, Image.open(file) as image:
+            yield image
+    except UnidentifiedImageError:
+        raise InputError(f"{path}: damaged, or not an image.") from None
+
+
 def read_picture(path: Path) -> Array:
     """uint8 (row, column, RGB), the way up that a viewer shows it."""
     try:
-        with Image.open(path) as image:
+        with open_image(path) as image:
             if image.width * image.height > MOST_PIXELS:
                 raise InputError(f"{path}: a picture may have {MOST_PIXELS:,} pixels at most.")
             if image.mode.startswith(("I", "F")):

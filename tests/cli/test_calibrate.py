@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from simbench.formats.calibrations import read_calibration, read_transform
+from simbench.tools.calibrate import boards
 
 K = np.array([[2300.0, 0, 128], [0, 2300, 96], [0, 0, 1]])
 MATRICES = np.vstack([K @ np.column_stack([np.eye(3), [x, 0, 200]]) for x in (1, -1)])
@@ -105,3 +106,10 @@ def test_stereo_reports_missing_boards_and_refuses_swapped_cameras(cli, real_dat
     assert (found["no_board"], found["unpaired"]) == (["Right/06.jpg"], ["Left/07.jpg"])
     assert found["verdict"] == "pass" and found["pairs_used"] == 5
     assert "swapped" in cli(*copy("b", ("right", "left"))).stderr
+
+
+def test_stereo_fits_an_even_choice_of_many_pairs(real_data, monkeypatch):
+    monkeypatch.setattr(boards, "MOST_PAIRS", 7)
+    figures = boards.calibrate_stereo(real_data / "stereo-chessboard", (9, 6), 25).figures
+    assert (figures["pairs_found"], figures["pairs_used"]) == (13, 7)
+    assert figures["baseline_mm"] == pytest.approx(83.2, abs=0.3)

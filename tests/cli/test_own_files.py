@@ -100,6 +100,35 @@ def test_a_batch_goes_on_past_a_bad_file_and_maps_thickness(cli, cube):
     assert "could replace" in cli("segment", "part_001.png", "--out", ".", "--overwrite").stderr
 
 
+def test_many_files_give_what_each_gives_alone_and_their_names_stay_text(cli, cube):
+    Path("=folder é").mkdir()
+    files = [Path(f"=folder é/-{k}.PNG") for k in range(20)]
+    for file, bscan in zip(files, np.load(cube[0])[::6, ::8, ::8], strict=False):
+        Image.fromarray(bscan).save(file)
+    assert cli("segment", *files, "=folder é", "--out", "o").returncode == 0
+    for k in range(20):
+        assert Path(f"o/-{k}.csv").read_text() == Path(f"o/=folder é_{k:03}.csv").read_text()
+    assert len({Path(f"o/-{k}.csv").read_text() for k in range(20)}) > 10
+    sources = Path("o/=folder é_sources.txt").read_text(encoding="utf-8")
+    assert sources.startswith("'=folder é_000\t'-0.PNG\n")
+
+
+def test_a_new_segmenter_wraps_a_network_of_another_form(cli):
+    """Channels last, with the ILM for what is bright and the RPE for nothing."""
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["a"]), helper.make_node("Add", "ab", "y")]
+    values = {"w": [[0, 1, 0]], "b": [0.5, 0, 0]}
+    weights = [onnx.numpy_helper.from_array(np.float32(v), name) for name, v in values.items()]
+    ends = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)] for name in "xy"]
+    graph = helper.make_graph(nodes, "keras", *ends, weights)
+    versions = {"ir_version": 9, "opset_imports": [helper.make_opsetid("", 17)]}
+    onnx.save(helper.make_model(graph, **versions), "FILE.onnx")
+    Image.fromarray(np.repeat(np.uint8([0, 255]), 64 * 80).reshape(128, 80)).save("a.png")
+    command = cli("new", "segmenter", "mine").stdout.splitlines()[-1].replace("SCANS", "a.png")
+    assert cli(*command.split()[1:]).returncode == 0
+    rows = np.genfromtxt("DIR/a.csv", delimiter=",", names=True)
+    assert (rows["ilm"] == 64).all() and np.isnan(rows["rpe"]).all()
+
+
 def test_a_dataset_can_be_evaluated(cli):
     assert cli("dataset", "surgical", "--count", 6, "--out", "set").returncode == 0
     assert len(list(Path("set").glob("*.png"))) == 6

@@ -5,11 +5,12 @@ import cv2
 import numpy as np
 import pydicom
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 
 from simbench import InputError, read_oct
+from simbench.formats.pictures import read_picture
 
 VOLUME = np.random.default_rng(0).integers(0, 256, (3, 40, 32), np.uint8)
 BSCAN = VOLUME[0]
@@ -64,7 +65,7 @@ def save_topcon(path):
 
 
 @pytest.mark.parametrize("name", ["a.png", "é 1.PNG", "a.bmp", "a.TIF"])
-@pytest.mark.parametrize("form", ["grey", "colour", "alpha", "16-bit", "12-bit"])
+@pytest.mark.parametrize("form", ["grey", "colour", "alpha", "16-bit", "12-bit", "deep colour"])
 def test_an_image_reads_the_same_however_it_is_saved(tmp_path, name, form):
     wide = BSCAN.astype(np.uint16)
     pixels = {
@@ -73,11 +74,22 @@ def test_an_image_reads_the_same_however_it_is_saved(tmp_path, name, form):
         "alpha": np.dstack([BSCAN] * 3 + [np.full_like(BSCAN, 255)]),
         "16-bit": BSCAN if name.endswith("bmp") else wide * 257,
         "12-bit": BSCAN if name.endswith("bmp") else wide * 16,
+        "deep colour": BSCAN if name.endswith("bmp") else np.dstack([wide * 16] * 3),
     }[form]
     (tmp_path / name).write_bytes(cv2.imencode(name[-4:].lower(), pixels)[1].tobytes())
     volume = read_oct(tmp_path / name)
     assert np.array_equal(volume.bscans, [BSCAN])
     assert volume.spacing_um is None
+
+
+def test_a_turned_tiff_and_a_camera_jpeg_are_read_as_a_viewer_shows_them(tmp_path):
+    image, exif = Image.fromarray(BSCAN), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    image.rotate(90, expand=True).save(tmp_path / "a.tif", exif=exif)
+    assert np.array_equal(read_oct(tmp_path / "a.tif").bscans, [BSCAN])
+    assert np.array_equal(read_picture(tmp_path / "a.tif")[..., 0], BSCAN)
+    image.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[image.resize((20, 16))])
+    assert read_oct(tmp_path / "a.jpg").bscans.shape == (1, *BSCAN.shape)
 
 
 def test_stacks_folders_and_arrays(tmp_path):
@@ -170,7 +182,7 @@ def test_jpeg_2000_dicom_is_read_unless_scrambled(tmp_path):
         ("a.png", cv2.imencode(".png", BSCAN)[1].tobytes()[:600], "truncated"),
         ("a.jpg", cv2.imencode(".jpg", BSCAN)[1].tobytes()[:900], "truncated"),
         ("a.png", cv2.imencode(".png", np.zeros((16, 9000), np.uint8))[1].tobytes(), "8192"),
-        ("a.tif", b"hello", "cannot identify"),
+        ("a.tif", b"hello", "not an image"),
         ("a.npy", b"\x80\x04hello", "damaged"),
         ("a.e2e", b"hello" * 50, "damaged"),
         ("a.xml", b"<a/>", "damaged"),
@@ -189,11 +201,13 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, cause):
 
 
 def test_dicom_slices_in_a_folder_are_ordered_and_spaced_by_position(tmp_path):
-    for name, index in (("a", 0), ("b", 2), ("c", 1)):
-        dataset = save_dicom(tmp_path / f"{name}.dcm")
+    save_dicom(tmp_path / "DICOMDIR", modality="")
+    (tmp_path / "README").write_text("not a slice")
+    for name, index in (("a.DCM", 0), ("IM0002", 2), ("1.2.840.3", 1)):
+        dataset = save_dicom(tmp_path / name)
         dataset.set_pixel_data(VOLUME[index], "MONOCHROME2", 8)
         dataset.ImagePositionPatient = [1, 0.03 * index, 2]
-        dataset.save_as(tmp_path / f"{name}.dcm", enforce_file_format=True)
+        dataset.save_as(tmp_path / name, enforce_file_format=True)
     volume = read_oct(tmp_path)
     assert np.array_equal(volume.bscans, VOLUME)
     assert volume.between_um == pytest.approx(30)

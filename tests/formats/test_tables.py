@@ -44,7 +44,10 @@ def test_names_what_is_wrong(tmp_path, content, message):
         read_numbers(tmp_path / "t", (2, 3))
 
 
-@pytest.mark.parametrize("header", ["oct_x,robot_x", "Robot X (µm),b", "robotY,octX"])
+@pytest.mark.parametrize(
+    "header",
+    ["oct_x,robot_x", "# oct_x,robot_x", "oct_x,robot_x\nmm,mm", "Robot X (µm),b", "robotY,octX"],
+)
 def test_headings_may_not_contradict_the_order(tmp_path, header):
     names = ["robot x mm", "oct y mm"]
     (tmp_path / "t").write_text("Robot X (mm),anything\n1,2")

@@ -25,7 +25,9 @@ LABELS = "frame,tip_row,ilm_row,rpe_row\n0,20,140,170\n2,22,140,170\n"
 @pytest.mark.parametrize("kind", ["phantom", "rig"])
 def test_every_value_of_a_description_is_used(kind):
     path = HERE / f"{kind}.toml"
-    shown = {row.name: row.value for row in simbench.show("subretinal-injection", **{kind: path})[1]}
+    shown = {
+        row.name: row.value for row in simbench.show("subretinal-injection", **{kind: path})[1]
+    }
     written = dict(flatten(tomllib.loads(path.read_text(encoding="utf-8")), f"{kind}."))
     assert len(written) > 10 and {name: shown[name] for name in written} == written
 

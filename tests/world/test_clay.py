@@ -85,7 +85,12 @@ def test_a_recorded_hand_is_followed(real_data):
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [("0 0 0 1\n1 1 1 0.5\n", "time that rises"), ("0 0 0 0\n900 0 0 1\n", "millimetres")],
+    [
+        ("0 0 0 1\n1 1 1 0.5\n", "time that rises"),
+        ("0 0 0 0\n900 0 0 1\n", "millimetres"),
+        ("t;x;y;z\n0;0;0;0\n1;1;1;1\n", "column 1 is headed 't'"),
+        ("x,y,z,time_ms\n0,0,0,0\n1,1,1,33\n", "'ms' does not fit"),
+    ],
 )
 def test_a_bad_motion_file_is_refused(tmp_path, rows, message):
     (tmp_path / "path.txt").write_text(rows)
