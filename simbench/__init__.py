@@ -32,7 +32,7 @@ _HOMES = {
     "bench.scenario": ("Limit", "Scenario"),
     "control.sequence": ("InjectionSequence",),
     "formats.oct_files": ("read_oct",),
-    "tools.clay": ("export_phantom",),
+    "tools.export": ("export_phantom",),
     "tools.check_rig": ("DriverFault", "check_driver", "check_rig"),
     "tools.records": ("read_briefing", "read_samples"),
     "tools.dataset": ("dataset",),
@@ -121,10 +121,10 @@ if TYPE_CHECKING:
     )
     from simbench.tools.campaign import campaign
     from simbench.tools.check_rig import DriverFault, check_driver, check_rig
-    from simbench.tools.clay import export_phantom
     from simbench.tools.compare import compare
     from simbench.tools.dataset import dataset
     from simbench.tools.evaluate import evaluate
+    from simbench.tools.export import export_phantom
     from simbench.tools.falsify import falsify
     from simbench.tools.measure import measure
     from simbench.tools.new import new

@@ -14,7 +14,7 @@ def export(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file.")] = False,
 ) -> None:
     """Write a clay phantom as a watertight STL to print."""
-    from simbench.tools.clay import export_phantom
+    from simbench.tools.export import export_phantom
 
     settings = options.parse_changes(changes)
     print(

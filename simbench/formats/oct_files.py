@@ -19,8 +19,6 @@ from simbench.formats.volume import MOST_VOXELS, OctVolume, check_size, to_grey
 from simbench.geometry.vectors import Array
 
 _DICOM_SUFFIXES = (".dcm", ".dicom")
-_CIRRUS_CUBES = {"512x128": (128, 1024, 512), "200x200": (200, 1024, 200)}
-_CIRRUS_FIELD_UM = (2000, 6000, 6000)
 
 
 def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
@@ -32,7 +30,7 @@ def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
         **dict.fromkeys((*_DICOM_SUFFIXES, ""), vendors.read_dicom),
         **dict.fromkeys(vendors.EYEPY_READERS, vendors.read_with_eyepy),
         ".fda": vendors.read_topcon,
-        ".img": lambda file: _read_cirrus(file, shape),
+        ".img": lambda file: vendors.read_cirrus(file, shape),
     }
     suffix = _suffix(path)
     try:
@@ -155,25 +153,3 @@ def _read_numpy(path: Path) -> OctVolume:
         # Read, since a copy of the map would hold the file in memory twice.
         return OctVolume(np.ascontiguousarray(np.load(path).reshape(shape)))
     return OctVolume(to_grey(array.reshape(shape)))
-
-
-def _read_cirrus(path: Path, shape: Sequence[int] | None) -> OctVolume:
-    """The name is parsed from the right, since the patient's ID can hold anything."""
-    named = re.search(
-        r"(\d+x\d+)_\d+-\d+-\d+_\d+-\d+-\d+_O[DS]_sn\d+_cube_(?:z|raw)$", path.stem, re.I
-    )
-    cube = _CIRRUS_CUBES.get(named[1].lower()) if named else None
-    shape = tuple(shape or cube or ())
-    if not shape:
-        raise InputError("its name does not give its shape. Pass --shape BSCANS,DEPTH,ASCANS.")
-    check_size(shape)
-    if path.stat().st_size != math.prod(shape):
-        raise InputError(
-            f"has {path.stat().st_size:,} bytes, and a scan of {shape} needs {math.prod(shape):,}. "
-            "It is cut short, or it needs --shape BSCANS,DEPTH,ASCANS."
-        )
-    bscans = np.ascontiguousarray(np.fromfile(path, np.uint8).reshape(shape)[:, ::-1, ::-1])
-    if cube is None or shape != cube:
-        return OctVolume(bscans)
-    axial, lateral, between = np.divide(_CIRRUS_FIELD_UM, (shape[1], shape[2], shape[0])).tolist()
-    return OctVolume(bscans, (axial, lateral), between)

@@ -1,9 +1,11 @@
-"""DICOM through pydicom, Heidelberg files through eyepy, and Topcon files."""
+"""DICOM through pydicom, Heidelberg files through eyepy, and Topcon and Cirrus files."""
 
 import io
 import math
+import re
 import struct
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ EYEPY_READERS = {
     ".e2e": "import_heyex_e2e",
     ".xml": "import_heyex_xml",
 }
+_CIRRUS_CUBES = {"512x128": (128, 1024, 512), "200x200": (200, 1024, 200)}
+_CIRRUS_FIELD_UM = (2000, 6000, 6000)
 
 
 def is_dicom(path: Path) -> bool:
@@ -129,3 +133,25 @@ def read_topcon(path: Path) -> OctVolume:
         return OctVolume(bscans)
     width_mm, breadth_mm, axial_um = struct.unpack_from("<12x3d", chunks[b"@PARAM_SCAN_04"])
     return OctVolume(bscans, (axial_um, 1000 * width_mm / width), 1000 * breadth_mm / count or None)
+
+
+def read_cirrus(path: Path, shape: Sequence[int] | None) -> OctVolume:
+    """The name is parsed from the right, since the patient's ID can hold anything."""
+    named = re.search(
+        r"(\d+x\d+)_\d+-\d+-\d+_\d+-\d+-\d+_O[DS]_sn\d+_cube_(?:z|raw)$", path.stem, re.I
+    )
+    cube = _CIRRUS_CUBES.get(named[1].lower()) if named else None
+    shape = tuple(shape or cube or ())
+    if not shape:
+        raise InputError("its name does not give its shape. Pass --shape BSCANS,DEPTH,ASCANS.")
+    check_size(shape)
+    if path.stat().st_size != math.prod(shape):
+        raise InputError(
+            f"has {path.stat().st_size:,} bytes, and a scan of {shape} needs {math.prod(shape):,}. "
+            "It is cut short, or it needs --shape BSCANS,DEPTH,ASCANS."
+        )
+    bscans = np.ascontiguousarray(np.fromfile(path, np.uint8).reshape(shape)[:, ::-1, ::-1])
+    if cube is None or shape != cube:
+        return OctVolume(bscans)
+    axial, lateral, between = np.divide(_CIRRUS_FIELD_UM, (shape[1], shape[2], shape[0])).tolist()
+    return OctVolume(bscans, (axial, lateral), between)

@@ -1,4 +1,4 @@
-"""`simbench export`, and `simbench render` for a clay phantom."""
+"""`simbench render`, for a clay phantom."""
 
 import json
 from collections.abc import Mapping
@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from simbench.api.errors import InputError
 from simbench.api.stereo import StereoCalibration
 from simbench.bench.clock import EventClock
 from simbench.bench.driver_files import require_simulated
@@ -15,12 +14,9 @@ from simbench.bench.plan import make_plan
 from simbench.bench.vessels.session import VesselSession
 from simbench.formats.calibrations import write_calibration
 from simbench.formats.images import write_png
-from simbench.formats.meshes import write_stl, zero_surface
 from simbench.formats.toml import nest, split_groups
 from simbench.render.microscope.view import Frame
 from simbench.tools.folders import claim_folder
-from simbench.world.clay.shapes import Shape
-from simbench.world.clay.solids import PRINT_CELL_MM, printable
 
 
 def staged_clay(
@@ -50,26 +46,3 @@ def render_clay(session: VesselSession, seed: int, out: str | Path, overwrite: b
     facts = {"format": 1, "seed": seed, "tip_mm": session.world.step_at(0)["tip_mm"].tolist()}
     (folder / "scene.json").write_text(json.dumps(facts, indent=2) + "\n", encoding="utf-8")
     return folder
-
-
-def export_phantom(
-    phantom: str | Path,
-    out: str | Path,
-    *,
-    seed: int = 0,
-    settings: Mapping[str, Any] | None = None,
-    overwrite: bool = False,
-) -> Path:
-    """Write a clay phantom as one watertight STL, in mm, on a plate whose top is z = 0."""
-    path = Path(out)
-    if path.suffix.lower() != ".stl":
-        raise InputError(f"{path}: --out must be an .stl file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
-    body = staged_clay(phantom, None, seed, settings).world.body
-    if not body.vessels:
-        raise InputError("this phantom is a scan already. Print its own mesh.")
-    distances, origin = printable(Shape(body.mesh, body.grain_mm, body.vessels))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_stl(path, zero_surface(distances, origin, PRINT_CELL_MM))
-    return path

@@ -1,6 +1,6 @@
 """Format-1 files must open for good, so never make these again. Add newer ones beside them.
 
-Version 0.2.0 wrote them: `new phantom`, `new rig` with a smaller scanner, and runs of 0.3 s.
+They are from `new phantom`, `new rig` with a smaller scanner, and runs and a campaign of 0.3 s.
 """
 
 import dataclasses
