@@ -32,4 +32,15 @@ def unknown_name(what: str, name: str, choices: Iterable[str]) -> InputError:
 def require_extra(extra: str, *modules: str) -> None:
     for module in modules:
         if importlib.util.find_spec(module) is None:
-            raise InputError(f'this needs {module}. In the checkout, run: pip install ".[{extra}]"')
+            raise InputError(f"this needs {module}. Run: pip install {_packages_of(extra)}")
+
+
+def _packages_of(extra: str) -> str:
+    """By their own names: there may be no checkout, and simbench is not on PyPI."""
+    from importlib.metadata import requires
+
+    from packaging.requirements import Requirement
+
+    needs = [Requirement(each) for each in requires("simbench-hil") or () if "extra ==" in each]
+    chosen = [each for each in needs if each.marker and each.marker.evaluate({"extra": extra})]
+    return " ".join(f'"{str(each).partition(";")[0]}"' for each in chosen)

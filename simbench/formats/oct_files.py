@@ -3,20 +3,22 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from simbench.api.errors import InputError
 from simbench.formats import vendors
 from simbench.formats.images import OVERLAY_MARK
-from simbench.formats.volume import OctVolume, check_size, to_grey
+from simbench.formats.listing import IMAGE_SUFFIXES, natural_order
+from simbench.formats.pictures import open_image
+from simbench.formats.volume import MOST_VOXELS, OctVolume, check_size, to_grey
 from simbench.geometry.vectors import Array
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
-_CIRRUS_CUBES = {"512x128": (128, 1024, 512), "200x200": (200, 1024, 200)}
-_CIRRUS_FIELD_UM = (2000, 6000, 6000)
+_DICOM_SUFFIXES = (".dcm", ".dicom")
 
 
 def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
@@ -25,12 +27,12 @@ def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
     readers: dict[str, Callable[[Path], OctVolume]] = {
         **dict.fromkeys(IMAGE_SUFFIXES, _read_image),
         **dict.fromkeys((".npy", ".npz"), _read_numpy),
-        **dict.fromkeys((".dcm", ".dicom", ""), vendors.read_dicom),
+        **dict.fromkeys((*_DICOM_SUFFIXES, ""), vendors.read_dicom),
         **dict.fromkeys(vendors.EYEPY_READERS, vendors.read_with_eyepy),
         ".fda": vendors.read_topcon,
-        ".img": lambda file: _read_cirrus(file, shape),
+        ".img": lambda file: vendors.read_cirrus(file, shape),
     }
-    suffix = "" if path.suffix[1:].isdigit() else path.suffix.lower()  # DICOM named by its UID
+    suffix = _suffix(path)
     try:
         if path.is_dir():
             return _read_folder(path)
@@ -55,28 +57,36 @@ def read_oct(path: str | Path, shape: Sequence[int] | None = None) -> OctVolume:
         raise InputError(f"{path}: damaged or cut short: {cause}") from None
 
 
-def natural_order(path: Path) -> list[str | int]:
-    return [
-        int(part) if index % 2 else part
-        for index, part in enumerate(re.split(r"(\d+)", path.as_posix().lower()))
-    ]
+def _is_slice(path: Path) -> bool:
+    if path.name[0] == "." or not path.is_file():
+        return False
+    if _suffix(path):
+        return _suffix(path) in (*IMAGE_SUFFIXES, *_DICOM_SUFFIXES)
+    return path.name.upper() != "DICOMDIR" and vendors.is_dicom(path)
+
+
+def _suffix(path: Path) -> str:
+    return "" if path.suffix[1:].isdigit() else path.suffix.lower()  # DICOM named by its UID
 
 
 def _read_folder(folder: Path) -> OctVolume:
-    files = [
-        p
-        for p in folder.iterdir()
-        if p.suffix.lower() in (*IMAGE_SUFFIXES, ".dcm") and p.name[0] != "."
-    ]
+    files = list(filter(_is_slice, folder.iterdir()))
     if not files:
-        raise InputError("holds no images.")
+        raise InputError(
+            "holds no images or DICOM slices, and a folder is read as one volume. "
+            f"For other files, or its subfolders, name each: {folder / '*'}"
+        )
     parts: list[tuple[str, OctVolume]] = []
     count = 0
     for file in sorted(files, key=natural_order):
         part = read_oct(file)
         parts.append((file.name, part))
         count += len(part.bscans)
-        check_size((count, *part.bscans[0].shape))
+        if max(count, len(files)) * part.bscans[0].size > MOST_VOXELS:
+            raise InputError(
+                f"a folder is read as one volume, of {MOST_VOXELS:,} pixels at most. "
+                f"To take its files one by one, name each: {folder / '*'}"
+            )
     if len({(part.spacing_um, part.between_um) for _, part in parts}) > 1:
         raise InputError("its files state different spacings, so they are not one volume.")
     between_um = part.between_um
@@ -93,20 +103,34 @@ def _read_folder(folder: Path) -> OctVolume:
 
 
 def _read_image(path: Path) -> OctVolume:
-    with Image.open(path) as image:
+    with open_image(path) as image:
         if OVERLAY_MARK in image.info:
             raise InputError("is an overlay from `segment`. Use the original scan in its place.")
-        check_size((getattr(image, "n_frames", 1), image.height, image.width))
-        frames: list[Array] = []
-        for frame in map(ImageOps.exif_transpose, ImageSequence.Iterator(image)):
-            assert frame is not None
-            check_size((len(frames) + 1, frame.height, frame.width))
-            frames.append(
-                np.asarray(frame if frame.mode.startswith(("I", "F")) else frame.convert("L"))
-            )
+        # A camera's JPEG can hold a preview as a second picture.
+        count = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        check_size((count, image.height, image.width))
+        is_deep_colour = image.mode[:3] == "RGB" and bool(re.search(r";16[BLN]", str(image.tile)))
+        frames = _deep_colour_pages(path) if is_deep_colour else _pages(image, count)
     if len({frame.shape for frame in frames}) > 1:
         raise InputError("its pages differ in size.")
     return OctVolume(to_grey(np.stack(frames)))
+
+
+def _pages(image: Image.Image, count: int) -> list[Array]:
+    frames: list[Array] = []
+    for frame in map(ImageOps.exif_transpose, islice(ImageSequence.Iterator(image), count)):
+        assert frame is not None
+        check_size((len(frames) + 1, frame.height, frame.width))
+        frames.append(np.asarray(frame if frame.mode[0] in "IF" else frame.convert("L")))
+    return frames
+
+
+def _deep_colour_pages(path: Path) -> list[Array]:
+    """Pillow keeps the top byte of 16-bit colour, which leaves a 12-bit scan nearly black."""
+    done, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
+    if not done:
+        raise InputError("damaged or cut short.")
+    return list(pages)
 
 
 def _read_numpy(path: Path) -> OctVolume:
@@ -120,29 +144,12 @@ def _read_numpy(path: Path) -> OctVolume:
             array = archive[archive.files[0]]
     if array.ndim > 2 and array.shape[-1] in (1, 3, 4):
         check_size((1, 1, *array.shape[:-1])[-3:])
-        array = array[..., :3].mean(-1).astype(array.dtype)
+        array = np.asarray(array[..., :3].mean(-1).astype(array.dtype))
     if array.ndim not in (2, 3):
         raise InputError(f"must be (depth, A-scan) or (B-scan, depth, A-scan), got {array.shape}.")
-    return OctVolume(to_grey(array.reshape(-1, *array.shape[-2:])))
-
-
-def _read_cirrus(path: Path, shape: Sequence[int] | None) -> OctVolume:
-    """The name is parsed from the right, since the patient's ID can hold anything."""
-    named = re.search(
-        r"(\d+x\d+)_\d+-\d+-\d+_\d+-\d+-\d+_O[DS]_sn\d+_cube_(?:z|raw)$", path.stem, re.I
-    )
-    cube = _CIRRUS_CUBES.get(named[1].lower()) if named else None
-    shape = tuple(shape or cube or ())
-    if not shape:
-        raise InputError("its name does not give its shape. Pass --shape BSCANS,DEPTH,ASCANS.")
-    check_size(shape)
-    if path.stat().st_size != math.prod(shape):
-        raise InputError(
-            f"has {path.stat().st_size:,} bytes, and a scan of {shape} needs {math.prod(shape):,}. "
-            "It is cut short, or it needs --shape BSCANS,DEPTH,ASCANS."
-        )
-    bscans = np.ascontiguousarray(np.fromfile(path, np.uint8).reshape(shape)[:, ::-1, ::-1])
-    if cube is None or shape != cube:
-        return OctVolume(bscans)
-    axial, lateral, between = np.divide(_CIRRUS_FIELD_UM, (shape[1], shape[2], shape[0])).tolist()
-    return OctVolume(bscans, (axial, lateral), between)
+    shape = (math.prod(array.shape[:-2]), *array.shape[-2:])
+    if isinstance(array, np.memmap) and array.dtype == np.uint8:
+        check_size(shape)
+        # Read, since a copy of the map would hold the file in memory twice.
+        return OctVolume(np.ascontiguousarray(np.load(path).reshape(shape)))
+    return OctVolume(to_grey(array.reshape(shape)))

@@ -5,7 +5,7 @@ import numpy as np
 from simbench.api.errors import InputError
 from simbench.api.oct import BM, ILM, LAYER_TOPS, NEEDLE, RPE, SURFACES
 from simbench.geometry.vectors import Array
-from simbench.perception.runtime import Network
+from simbench.perception.runtime import WRAP_IT, Network
 
 # After the background, class 0. The first pixel of a class down each column is its surface.
 CLASS_SURFACES = (NEEDLE, ILM, RPE)
@@ -14,7 +14,8 @@ CLASS_SURFACES = (NEEDLE, ILM, RPE)
 def check_classes(network: Network) -> None:
     if not network.per_pixel or network.outputs != 1 + len(CLASS_SURFACES):
         raise InputError(
-            f"{network.path}: must score every pixel for 4 classes: background, needle, ILM, RPE."
+            f"{network.path}: must score every pixel for 4 classes: background, needle, ILM, RPE. "
+            + WRAP_IT
         )
 
 

@@ -13,6 +13,7 @@ from simbench.api.errors import InputError, unknown_name
 from simbench.geometry.vectors import Array
 
 WEIGHTS = Path(__file__).parent / "weights"
+WRAP_IT = "For a network of another form, start from `simbench new segmenter`."
 Device = Literal["cpu", "cuda", "tensorrt"]
 _PROVIDERS = {
     "cpu": ["CPUExecutionProvider"],
@@ -33,12 +34,18 @@ class Network:
         if len(inputs) != 1 or len(inputs[0].shape) != 4 or inputs[0].type != "tensor(float)":
             raise InputError(f"{path}: must take one float32 input (batch, channel, row, column).")
         self._name, (_, channels, *size) = inputs[0].name, inputs[0].shape
+        self.takes_levels = self._name == "grey"  # as all that `train` writes do
         self.inputs = channels if isinstance(channels, int) else 1
         self.fixed_size = (size[0], size[1]) if all(isinstance(n, int) for n in size) else None
+        if size[-1] in (1, 3):
+            raise InputError(f"{path}: takes {inputs[0].shape}, with its channels last. {WRAP_IT}")
         try:
             probe = self.run(np.zeros(self.fixed_size or (128, 128), np.uint8))
         except Exception as error:
-            raise InputError(f"{path}: does not run on an image: {error}") from None
+            cause = " ".join(str(error).split())
+            raise InputError(
+                f"{path}: takes {inputs[0].shape}, and fails: {cause} {WRAP_IT}"
+            ) from None
         if probe.ndim != 3:
             raise InputError(f"{path}: must give (batch, class, row, column).")
         self.outputs = len(probe)
@@ -47,9 +54,8 @@ class Network:
     def run(self, image: Array) -> Array:
         """Scores for a uint8 image, or for a stack of channels, of a size that it takes."""
         batch = np.broadcast_to(image, (1, self.inputs, *image.shape[-2:])).astype(np.float32)
-        return self._session.run(
-            None, {self._name: batch if self._name == "grey" else batch / 255}
-        )[0][0]
+        scaled = batch if self.takes_levels else batch / 255
+        return self._session.run(None, {self._name: scaled})[0][0]
 
     def run_any_size(self, image: Array, multiple: int = 32) -> Array:
         """Per-pixel scores, by resizing to its fixed size or padding to a multiple."""

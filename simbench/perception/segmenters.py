@@ -29,7 +29,9 @@ class FastSegmenter(Segmenter):
         self._network = network = load_network(
             self.shipped, self.settings.weights, self.settings.device
         )
-        self._regresses = network.per_pixel and network.outputs == 1
+        # A user's mask or map of classes has one channel too, and is not six layers.
+        is_ours = network.takes_levels or isinstance(self, BruNet | LayerUNet)
+        self._regresses = is_ours and network.per_pixel and network.outputs == 1
         if not (self._regresses or gives_cells(network)):
             check_classes(network)
         if network.inputs not in (1, 3):

@@ -15,7 +15,11 @@ from simbench.tools.benchmarks import (
     real,
     real_time,
     safe_speed,
+<<<<<<< HEAD
     sensitivity,
+=======
+    scaling,
+>>>>>>> files
     speed,
     throughput,
     vessels,
@@ -42,6 +46,7 @@ def all_parts(
 ) -> dict[str, Callable[[], Iterable[Figure]]]:
     parts: dict[str, Callable[[], Iterable[Figure]]] = {
         "speed": lambda: speed.measure(progress),
+        "scaling": lambda: scaling.measure(progress),
         "real": lambda: real.measure(Path(data) if data else None),
         "cubes": lambda: cubes.measure(2 * seeds, progress, _CUBES_SEED),
         "layers": lambda: layers.measure(progress),

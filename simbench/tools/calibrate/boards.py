@@ -10,7 +10,7 @@ from simbench.api.errors import InputError
 from simbench.api.stereo import StereoCalibration
 from simbench.formats.calibrations import write_calibration
 from simbench.formats.calibrations.parts import check_order
-from simbench.formats.oct_files import IMAGE_SUFFIXES, natural_order
+from simbench.formats.listing import images_under
 from simbench.formats.pictures import read_picture
 from simbench.perception.calibration.chessboard import find_corners, fit_stereo
 from simbench.perception.calibration.consensus import rms
@@ -19,6 +19,7 @@ from simbench.tools.calibrate.outcome import Outcome
 
 _SIDE = re.compile("left|right", re.IGNORECASE)
 _MOST_FOCAL_SIGMA_PCT = 5
+MOST_PAIRS = 60  # OpenCV's time grows with the cube of their count
 
 
 def calibrate_stereo(
@@ -54,7 +55,10 @@ def calibrate_stereo(
         if len(corners) == 2:
             views[pair[0]] = corners[0], corners[1]
 
-    fit = fit_stereo(list(views.values()), square_mm, size)
+    names = list(views)
+    spread = np.linspace(0, len(names) - 1, min(len(names), MOST_PAIRS)).round().astype(int)
+    chosen = [names[index] for index in spread]
+    fit = fit_stereo([views[name] for name in chosen], square_mm, size)
     left, right = fit.calibration.left, fit.calibration.right
     if rms(fit.errors_px) <= max_error_px:
         check_order(fit.calibration, "Exchange the images' names.")
@@ -65,9 +69,10 @@ def calibrate_stereo(
         "left_focal_px": left.matrix[0, 0],
         "right_focal_px": right.matrix[0, 0],
         "focal_sigma_pct": 100 * fit.focal_doubt,
+        "pairs_found": len(views),
         "pairs_used": int(fit.kept.sum()),
         "set_aside_pct": 100 * np.mean(~fit.kept),
-        "set_aside": [name for name, kept in zip(views, fit.kept, strict=True) if not kept],
+        "set_aside": [name for name, kept in zip(chosen, fit.kept, strict=True) if not kept],
         "no_board": no_board,
         "unpaired": unpaired,
     }
@@ -83,11 +88,7 @@ def _pair_images(folder: Path) -> tuple[list[tuple[str, str]], list[str]]:
     """The (left, right) names under `folder`, and the names of images without a partner."""
     if not folder.is_dir():
         raise InputError(f"{folder}: not a folder.")
-    names = [
-        path.as_posix()
-        for path in sorted((p.relative_to(folder) for p in folder.rglob("*")), key=natural_order)
-        if path.suffix.lower() in IMAGE_SUFFIXES and not any(p[0] == "." for p in path.parts)
-    ]
+    names = [path.relative_to(folder).as_posix() for path in images_under(folder)]
     by_lower = {name.lower(): name for name in names}
     pairs = []
     for name in names:
