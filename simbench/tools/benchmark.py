@@ -15,11 +15,8 @@ from simbench.tools.benchmarks import (
     real,
     real_time,
     safe_speed,
-<<<<<<< HEAD
-    sensitivity,
-=======
     scaling,
->>>>>>> files
+    sensitivity,
     speed,
     throughput,
     vessels,
