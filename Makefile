@@ -8,7 +8,7 @@ demo: .venv/.core
 	$(BIN)/simbench run subretinal-injection
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -2,11 +2,7 @@
 
 import functools
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -18,15 +14,9 @@ from simbench.tools.benchmarks import full_size
 from simbench.tools.benchmarks.episodes import FIRST_SEED
 from simbench.tools.benchmarks.figure import Figure, Progress, median_ms
 from simbench.tools.benchmarks.plain_render import plain_bscan
+from simbench.tools.benchmarks.process import cost_of
 from simbench.tools.render import staged_scan
 
-# The child reports its own peak memory, since the kernel's figure for it can be the parent's.
-_MAIN_WITH_PEAK = """
-import atexit, pathlib, simbench.cli
-status = pathlib.Path("/proc/self/status")
-atexit.register(lambda: status.exists() and print(status.read_text()))
-simbench.cli.main()
-"""
 _HEIGHTS_UM = (1100, 700, 300, 120, 25)
 
 
@@ -38,22 +28,10 @@ class _Process(NamedTuple):
 
 def _command(arguments: str, **environment: str) -> _Process:
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
-        done = subprocess.run(
-            [sys.executable, "-c", _MAIN_WITH_PEAK, *arguments.split()],
-            cwd=folder,
-            env=os.environ | environment,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        seconds = time.perf_counter() - start
+        cost = cost_of(*arguments.split(), folder=folder, **environment)
         results = [json.loads(path.read_bytes()) for path in Path(folder).rglob("result.json")]
-    if done.returncode not in (0, 1, 4) or (arguments.startswith("run") and not results):
-        raise RuntimeError(f"simbench {arguments} failed: {done.stderr}")
-    peaks = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("VmHWM")]
     real_time = results[0]["simulated_s"] / results[0]["wall_s"] if results else np.nan
-    return _Process(seconds, int(peaks[0]) / 1000 if peaks else np.nan, real_time)
+    return _Process(cost.wall_s, cost.peak_mb, real_time)
 
 
 def measure(progress: Progress) -> Iterator[Figure]:
