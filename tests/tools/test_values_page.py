@@ -1,4 +1,4 @@
-"""docs/values.md against the bundled files.
+"""docs/values.md against the bundled files and reports/sensitivity.json.
 
 A table whose first heading is a bundled name gives that file's values, by group: as `name` value in
 a column called Values, or under a heading that is a setting's name.
@@ -12,9 +12,12 @@ import pytest
 
 from simbench.bench.catalog import bundled
 from simbench.formats.toml import read_toml
+from simbench.tools.benchmarks.sensitivity import ENDS, NOMINAL, STUDIES
+from simbench.tools.benchmarks.stored import read_reports
 from simbench.tools.browse import show
 
-PAGE = (Path(__file__).parents[2] / "docs" / "values.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs" / "values.md").read_text(encoding="utf-8")
 FILES = dict.fromkeys(bundled("phantom"), "phantom") | {
     name: "rig" for name in bundled("rig") if name.startswith("sim-")
 }
@@ -68,3 +71,39 @@ def test_the_page_gives_every_setting_as_the_file_does(name):
         for setting in fnmatch.filter(real, pattern) or [pattern]
     }
     assert on_page == real
+
+
+def sensitivity_table(study, figures):
+    def cell(cases, name):
+        values = (figures[f"{study.scenario}, {case}: {name}"] for case in cases)
+        return " / ".join("none" if value is None else f"{round(value, 1):g}" for value in values)
+
+    def row(group, ends, cases):
+        # A layer's settings share their names.
+        names = {n: n.split(".", 2)[-1] if ".layers." in n else n.split(".")[-1] for n in ends}
+        ranges = ", ".join(f"`{names[name]}` {low:g} / {high:g}" for name, (low, high) in ends.items())
+        failures = [
+            f"{what.removeprefix(start)} ({case.rpartition(', ')[2]}, {count:g})"
+            for case in cases
+            for what, count in figures.items()
+            if what.startswith(start := f"{study.scenario}, {case}: failed by ")
+        ]
+        return [group, ranges, *(cell(cases, name) for name in columns), ", ".join(failures)]
+
+    columns = ["passed", "harmed", *(f"{name}, {how}" for name, (how, _) in study.metrics.items())]
+    seeds = figures[f"{study.scenario}: seeds of each case"]
+    rows = [
+        [f"`{study.scenario}`, {seeds:g} seeds", "low / high", *columns, "failed by"],
+        ["---"] * (len(columns) + 3),
+        row(NOMINAL, {}, [NOMINAL]),
+        *(row(g, ends, [f"{g}, {end}" for end in ENDS]) for g, ends in study.groups.items()),
+    ]
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
+
+
+@pytest.mark.parametrize("study", STUDIES, ids=lambda study: study.scenario)
+def test_the_page_gives_the_measured_sensitivity(study):
+    report = read_reports(ROOT / "reports", ["sensitivity"])["sensitivity"]
+    table = sensitivity_table(study, {figure.what: figure.value for figure in report.figures})
+    if table not in PAGE:
+        pytest.fail(f"Put this table in docs/values.md, and check the words on it:\n{table}", False)
