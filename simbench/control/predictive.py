@@ -15,8 +15,10 @@ from simbench.geometry.vectors import Array
 
 _AIMED_WITHIN_MM = 0.02
 _FARTHEST_STANDOFF_MM = 0.5
-_STARTLE_GAIN = 5.0
+_STARTLE_GAIN, _OVERDUE_MM_S = 5.0, 0.25
+_TRAILING_GAIN, _NOISE_MM, _MOST_TRAILING_MM = 1.5, 0.002, 0.012
 _HELD_OFF_NS = 5_000_000_000  # for this long too unsure to go near enough, it comes out
+_LOOK_AWAY_NS = (60_000_000, 140_000_000)  # from a scan, to when a cross asked for now would blind
 _SLOPE_SD = 0.04  # of the RPE between the tip and the site
 
 
@@ -60,6 +62,10 @@ class Predictive(InjectionSequence):
             if abs(aside) < _AIMED_WITHIN_MM * 3:
                 self._hindsight.sighted(sighting.capture_ns, depth)
             self._ahead_mm = ahead
+        assert self._eye is not None
+        # Around the top of a beat, the next one's onset is furthest off.
+        soon, later = (self._eye.predict(estimate.capture_ns + ns)[1] for ns in _LOOK_AWAY_NS)
+        self.is_calm = later > soon and self._hindsight.behind_mm < _NOISE_MM
         if not self._committed and estimate.tip_to_ilm_mm is not None:
             self._ilm_above_rpe_mm = to_rpe - estimate.tip_to_ilm_mm
 
@@ -75,7 +81,11 @@ class Predictive(InjectionSequence):
         eye_sd = max(eye_sd, hindsight.error_mm(ahead_s))
         sigma = math.hypot(eye_sd, self.tracker.sigma_mm, _SLOPE_SD * self._ahead_mm)
         margin = max(self.target_mm, settings.margin_sd * sigma + settings.margin_um / 1000)
-        standoff = min(margin + _STARTLE_GAIN * hindsight.startle_mm, _FARTHEST_STANDOFF_MM)
+        margin += _STARTLE_GAIN * hindsight.startle_mm + _OVERDUE_MM_S * hindsight.overdue_s(
+            ahead_s
+        )
+        trailing_mm = min(max(hindsight.behind_mm - _NOISE_MM, 0.0), _MOST_TRAILING_MM)
+        standoff = min(margin + _TRAILING_GAIN * trailing_mm, _FARTHEST_STANDOFF_MM)
         # The line through the site rides with the eye, so the needle does not tug at its hole.
         miss = np.array([*self.site_mm, rpe_mm - lag_s * rpe_mm_s - self.target_mm]) - tip
         left = miss @ axis

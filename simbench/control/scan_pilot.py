@@ -9,7 +9,7 @@ from simbench.geometry.vectors import Array
 
 _DITHER_MM, _GOLDEN_RATIO = 0.1, (5**0.5 - 1) / 2
 _SEARCH_MM, _LINE_SWATH_MM = 0.6, 0.04
-_CROSS_EVERY_NS, _CROSS_BEHIND_MM = 400_000_000, 0.08
+_CROSS_EVERY_NS, _CROSS_WAITS_NS, _CROSS_BEHIND_MM = 400_000_000, 600_000_000, 0.08
 
 
 class ScanPilot:
@@ -22,10 +22,12 @@ class ScanPilot:
         self._sweeps = 0
         return self._along(self.first.pattern, tip_mm, axis, site_mm)
 
-    def follow_closely(self, now_ns: int, tip_mm: Array, axis: Array, site_mm: Array) -> ScanField:
+    def follow_closely(
+        self, now_ns: int, is_calm: bool, tip_mm: Array, axis: Array, site_mm: Array
+    ) -> ScanField:
         """One line, which is five times fresher. It cannot show the needle slipping sideways off
-        it, so now and then a second line crosses the needle."""
-        if now_ns < self._cross_ns:
+        it, so now and then a second line crosses the needle, if possible when calm."""
+        if now_ns < self._cross_ns + (0 if is_calm else _CROSS_WAITS_NS):
             return self._along("line", tip_mm, axis, site_mm)
         self._cross_ns = now_ns + _CROSS_EVERY_NS
         behind_mm = tip_mm[:2] - _CROSS_BEHIND_MM * _heading(axis)

@@ -46,6 +46,7 @@ class InjectionSequence(Controller):
         self.target_mm = task.target_above_rpe_um / 1000
         self.tracker = TipTracker(oct_from_robot)
         self.phase = "approach"
+        self.is_calm = True  # whether this is a good moment for a slower scan
         self._robot_from_oct, self._pilot = oct_from_robot.inverse(), ScanPilot(briefing.scan)
         self._newest: Estimate | None = None
         self._usable: Estimate | None = None
@@ -147,7 +148,7 @@ class InjectionSequence(Controller):
             return self._pilot.first
         near = where[0][2] > self._clearance_depth_mm - AIM_ABOVE_ILM_MM or usable.state != "above"
         if near and self.settings.line_scan and not lost:
-            return self._pilot.follow_closely(now_ns, *where)
+            return self._pilot.follow_closely(now_ns, self.is_calm, *where)
         return self._pilot.follow(*where)
 
     def _is_near(self) -> bool:

@@ -10,7 +10,7 @@ from simbench.bench.scenario import Scenario
 from simbench.tools.benchmarks.episodes import FIRST_SEED, Job, completed_pct, run_all
 from simbench.tools.benchmarks.figure import Figure, Progress
 
-FIRST_INJECTION_SEED = FIRST_SEED + 1000  # other eyes than those of the part `harm`
+FIRST_INJECTION_SEED = FIRST_SEED + 2000  # other eyes than those of the part `harm`
 _FLOATER = "subretinal-injection-floater"
 
 
