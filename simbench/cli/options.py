@@ -47,7 +47,7 @@ AllowUnqualified = Annotated[
     bool, Option("--allow-unqualified/--require-qualified", help="Let what-if or oracle runs pass.")
 ]
 RequireQualified = Annotated[
-    bool, Option("--require-qualified", help="Exit with 4 on a what-if or oracle pass.")
+    bool, Option("--require-qualified", help="Exit with 4 on a pass that is not qualified.")
 ]
 GreenIfUnqualified = Annotated[
     bool, Option("--allow-unqualified", help="Let a run that is not qualified pass in junit.xml.")

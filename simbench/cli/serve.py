@@ -22,6 +22,7 @@ def serve(
     record: Annotated[str, Option(help="standard, or full to keep the raw images.")] = "standard",
     overwrite: options.Overwrite = False,
     allow_unqualified: options.GreenIfUnqualified = False,
+    require_qualified: options.RequireQualified = False,
     lockstep: Annotated[
         bool, Option("--lockstep", help="Wait for the client to acknowledge each step.")
     ] = False,
@@ -71,7 +72,7 @@ def serve(
             command_port=command_port,
             micron_version=micron_version,
         )
-    options.finish_run(result, folder)
+    options.finish_run(result, folder, require_qualified)
 
 
 def _announce(ready: Any) -> None:

@@ -385,6 +385,13 @@ def test_the_example_steadies_micron_and_a_server_that_stalled_cannot_pass(tmp_p
     assert result["simulated_s"] == 1 and "No client" not in " ".join(result["reasons"])
 
 
+def test_the_command_can_refuse_a_pass_in_lockstep(cli, monkeypatch):
+    still = in_lockstep(NEEDLE, stepping(lambda link, *_: link.send(velocity([0, 0, 0])) and 0))
+    monkeypatch.setattr("simbench.tools.serve.serve", lambda *arguments, **options: still)
+    for options, status in (([], 0), (["--require-qualified"], 4)):
+        assert cli("serve", "subretinal-injection", "--lockstep", *options).returncode == status
+
+
 def test_no_client_is_an_error_and_bad_options_are_refused():
     result = serve(NEEDLE, port=0, wait_s=0.05)
     assert result.verdict == "error" and "No client" in result.reasons[0]

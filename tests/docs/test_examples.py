@@ -143,6 +143,7 @@ def reader(earlier_work, tmp_path, monkeypatch):
     shutil.copytree(earlier_work, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.setattr("simbench.bench.plugins._plugin_folders", [])
     cut_runs_short(monkeypatch)
     monkeypatch.setattr("simbench.bench.campaign.pool.LocalWorkers", OneEpisode)
     monkeypatch.setattr("simbench.bench.campaign.conduct.own_files", list)

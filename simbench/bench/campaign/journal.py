@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from simbench.api.errors import InputError
 from simbench.bench.campaign.job import Episode
 from simbench.bench.result import Verdict
+from simbench.formats.stored import check_format
 
 FILE_NAME, FORMAT = "journal.sqlite", 1
 _START_AGAIN = "Choose another --out, or pass --overwrite to start again."
@@ -65,8 +66,7 @@ class Journal:
 
     def begin(self, identity: dict[str, Any]) -> None:
         """Start a campaign, or go on with the same one."""
-        if self.fact("format", FORMAT) != FORMAT:
-            raise InputError(f"{self._path} is from a newer simbench. {_START_AGAIN}")
+        check_format(self._path, self.fact("format", FORMAT), FORMAT)
         earlier = self.fact("identity", identity)
         for key in identity | earlier:
             was, now = earlier.get(key), identity.get(key)

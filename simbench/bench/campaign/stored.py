@@ -18,6 +18,7 @@ from simbench.bench.campaign.journal import Journal
 from simbench.bench.campaign.results import FORMAT, Campaign
 from simbench.bench.campaign.values import as_typed
 from simbench.bench.metrics import METRICS
+from simbench.formats.stored import check_format
 from simbench.formats.tables import read_text
 from simbench.geometry.vectors import Array
 
@@ -78,12 +79,8 @@ def read_campaign(path: str | Path) -> Stored:
 def _read_summary(file: Path) -> Campaign:
     try:
         content = json.loads(read_text(file, 200))
-        found = content.get("format", FORMAT) if isinstance(content, dict) else FORMAT
-        if found != FORMAT:
-            raise InputError(
-                f"{file} has format {found!r}, and this simbench reads format {FORMAT}. "
-                "It needs a newer simbench."
-            )
+        if isinstance(content, dict):
+            check_format(file, content.get("format", FORMAT), FORMAT)
         return TypeAdapter(Campaign).validate_python(content)
     except ValidationError as error:
         problem = error.errors()[0]
