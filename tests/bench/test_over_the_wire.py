@@ -17,10 +17,12 @@ PATIENT = {
 STILL_EYE = {f"phantom.motion.{name}": 0 for name in ("heartbeat_um", "breathing_um", "drift_um_s")}
 
 
-def run_against_server(folder, status_port, scenario, settings, enough=lambda live: False):
+def run_against_server(
+    folder, status_port, scenario, settings, *options, enough=lambda live: False
+):
     """The server's result and the client's. The server is stopped once `enough` is true."""
     settings = settings | PATIENT | {"rig.supervisor.missed_deadlines_pct": 100}
-    command = [sys.executable, "-m", "simbench", "serve", scenario, "--reference"]
+    command = [sys.executable, "-m", "simbench", "serve", scenario, "--reference", *options]
     command += [f"--out={folder}/server", "--port=0", "--command-port=0"]
     command += [f"--status-port={status_port}", *(f"--set={k}={v}" for k, v in settings.items())]
     stopped = []
@@ -32,9 +34,9 @@ def run_against_server(folder, status_port, scenario, settings, enough=lambda li
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
         try:
             assert b"Ready" in server.stdout.readline()
-            options = {"rig": folder / "server" / "rig.toml", "out": folder / "client"}
+            places = {"rig": folder / "server" / "rig.toml", "out": folder / "client"}
             client = simbench.run(
-                scenario, settings=settings, enable_motion=True, show=show, **options
+                scenario, settings=settings, enable_motion=True, show=show, **places
             )
             server.communicate(timeout=120)
         finally:
@@ -52,7 +54,12 @@ def test_micron_runs_through_the_real_drivers_and_the_reference_agrees(tmp_path,
         return live.time_s > 1 and live.latency_ms is not None
 
     served, client = run_against_server(
-        tmp_path, free_udp_port, "vessel-avoidance", {"duration_s": 60}, acted_on_a_frame
+        tmp_path,
+        free_udp_port,
+        "vessel-avoidance",
+        {"duration_s": 60},
+        "--set=rig.cameras.rate_hz=5",
+        enough=acted_on_a_frame,
     )
     true_um = served["metrics"]["vessel_clearance_um"]
     assert client.metrics["vessel_clearance_um"] == pytest.approx(true_um, abs=30)

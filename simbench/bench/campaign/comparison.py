@@ -144,11 +144,18 @@ def _test(measures: list[_Measure], are_rates: bool, tolerance: float) -> list[D
         both = np.isfinite(shift)
         means = [float(values[both].mean()) for values in (each.baseline, each.candidate, shift)]
         shown = min(p_values) <= FALSE_ALARM_RATE / 2 and abs(means[2]) > tolerance * abs(means[0])
+        low, high = (rate_interval if are_rates else mean_interval)(shift[both])
         found.append(
             Difference(
-                *(each.name, each.point, int(both.sum()), int((shift * each.way > 0).sum())),
-                *means,
-                *(rate_interval if are_rates else mean_interval)(shift[both]),
+                name=each.name,
+                point=each.point,
+                pairs=int(both.sum()),
+                worse_pairs=int((shift * each.way > 0).sum()),
+                baseline=means[0],
+                candidate=means[1],
+                difference=means[2],
+                low_95=low,
+                high_95=high,
                 worse_when={0: None, 1: "higher", -1: "lower"}[each.way],
                 p_value=float(p_values[0]) if each.way else None,
                 finding=("worse" if means[2] * each.way > 0 else "better") if shown else "",
