@@ -1,7 +1,7 @@
 """Each main command from a cold start, on a job and on one ten times its size."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,17 +53,17 @@ JOBS = (
 )
 
 
-def measure(progress: Progress, jobs: Sequence[Job] = JOBS) -> Iterator[Figure]:
+def measure(progress: Progress) -> Iterator[Figure]:
     """Times include starting, so work that grows evenly stays well under a ratio of 10."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for command in _SIZELESS:
             yield from _figures(command, cost_of(*command.split(), folder=folder))
-        for done, job in enumerate(jobs):
-            progress("commands", done, len(jobs))
+        for done, job in enumerate(JOBS):
+            progress("commands", done, len(JOBS))
             yield from _scaled(job, folder)
-        for report in sorted(folder.glob("*/report.html")):
-            yield Figure(f"the report of {report.parent.name}", report.stat().st_size / 1e6, "MB")
+        largest = max(each.stat().st_size for each in folder.glob("*/report.html"))
+        yield Figure("the largest report", largest / 1e6, "MB")
 
 
 def _scaled(job: Job, folder: Path) -> Iterator[Figure]:
