@@ -142,9 +142,14 @@ def test_a_dataset_can_be_evaluated(cli):
 def test_a_wrong_network_is_named(cli):
     Image.new("L", (64, 64)).save("a.png")
     Path("junk.onnx").write_text("junk")
+    model = onnx.load(WEIGHTS / "layer-unet.onnx")
+    model.graph.node.insert(0, helper.make_node("Identity", ["image"], ["grey"]))
+    model.graph.input[0].name = "image"
+    onnx.save(model, "mask.onnx")
     for name, cause in (
         ("junk.onnx", "not a usable ONNX"),
         (WEIGHTS / "paper-mask.onnx", "1 or 3 channels"),
+        ("mask.onnx", "for 4 classes"),
     ):
         done = cli("segment", "a.png", "--perception", name, "--out", "o")
         assert (done.returncode, cause in done.stderr) == (2, True)

@@ -10,11 +10,13 @@ from simbench.bench.scenario import Scenario
 from simbench.tools.benchmarks.episodes import FIRST_SEED, Job, completed_pct, run_all
 from simbench.tools.benchmarks.figure import Figure, Progress
 
+FIRST_INJECTION_SEED = FIRST_SEED + 1000  # other eyes than those of the part `harm`
 _FLOATER = "subretinal-injection-floater"
 
 
 def _jobs(names: list[str], seeds: int) -> list[Job]:
-    return [(name, name, {"seed": FIRST_SEED + k}) for name in names for k in range(seeds)]
+    firsts = {name: FIRST_INJECTION_SEED if "injection" in name else FIRST_SEED for name in names}
+    return [(name, name, {"seed": firsts[name] + k}) for name in names for k in range(seeds)]
 
 
 def _harmed(runs: list[Result]) -> list[int]:
