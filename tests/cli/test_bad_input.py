@@ -58,7 +58,7 @@ def test_a_wrong_option_gets_one_message_and_leaves_nothing(cli, arguments, word
         (b'extends = "human-macula"\n[nedle]\nbore = 0.5', ["mean needle"]),
         (b'extends = "mine.toml"', ["extends itself"]),
         (b'extends = "humn-macula"', ["mean human-macula"]),
-        (b"", ["shape is missing"]),
+        (b"", ["holds no settings"]),
         ("# µ".encode("utf-16"), ["UTF-8"]),
         (b"#" * 2_000_000, ["1 MB"]),
     ],

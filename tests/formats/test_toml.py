@@ -18,9 +18,3 @@ def test_a_slip_is_named(tmp_path, line, advice):
     (tmp_path / "a.toml").write_bytes(f"\ufeff# µm\r\n{line}\r\n".encode())
     with pytest.raises(simbench.InputError, match=f"line 2.*{advice}"):
         read_toml(tmp_path / "a.toml")
-
-
-def test_an_empty_description_is_named(tmp_path):
-    (tmp_path / "a.toml").touch()
-    with pytest.raises(simbench.InputError, match="holds no settings"):
-        simbench.show("subretinal-injection", rig=tmp_path / "a.toml")
