@@ -11,5 +11,6 @@ scenario = Scenario(
         Limit("density_change_pct", at_most=2),
         Limit("density_error_pct", at_most=5),
         Limit("kept_pct", at_least=95),
+        Limit("shadow_sensitivity", at_least=0.75),
     ],
 )

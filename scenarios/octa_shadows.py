@@ -11,6 +11,5 @@ scenario = Scenario(
         Limit("shadow_specificity", at_least=0.995),
         Limit("perfusion_loss_marked_pct", at_most=1),
         Limit("lesions_marked_pct", at_most=1),
-        Limit("density_error_pct", at_most=5),
     ],
 )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from simbench.api.angiography import Angiogram
@@ -13,6 +14,7 @@ from simbench.formats.oct_files import natural_order, read_oct
 from simbench.formats.volume import check_spacing
 
 _LEAST_LINES, _COARSEST_UM, _FIELD_MM, _LEAST_DEPTH_MM = 32, 50, (1.5, 12.5), 0.5
+_SAMPLED, _CLEARLY_BETTER = 64, 0.03  # voxels along each axis; in correlation
 
 
 class ScanFacts(NamedTuple):
@@ -43,7 +45,11 @@ def read_angiogram(structure: Path, flow: Path, facts: ScanFacts) -> Angiogram:
     if not change.any():
         raise InputError(f"{flow} holds no flow at all.")
     if light[::4].mean() < change[::4].mean():
-        raise InputError(f"{flow} is brighter than {structure}. Give the structure first.")
+        raise InputError(
+            f"{flow} is brighter than {structure}. Give the structure first, on a log scale."
+        )
+    if turn := _better_turn(light, change):
+        raise InputError(f"{flow} fits {structure} better {turn}. Export both the same way round.")
     stated = [(*v.spacing_um, v.between_um) for v in volumes if v.spacing_um and v.between_um]
     if not (facts.spacing_um or stated):
         raise InputError(
@@ -55,6 +61,26 @@ def read_angiogram(structure: Path, flow: Path, facts: ScanFacts) -> Angiogram:
     except InputError as error:
         raise InputError(f"{structure}: {error} Check --spacing-um.") from None
     return scan
+
+
+def _better_turn(light: Array, change: Array) -> str | None:
+    """Flow lies in tissue, so it should match the structure best as it is."""
+    turns = {
+        None: change,
+        "with its B-scans reversed": change[::-1],
+        "upside down": change[:, ::-1],
+        "with its A-scans reversed": change[..., ::-1],
+        "with B-scans and A-scans swapped": change.T,
+    }
+    some = tuple(slice(None, None, -(-side // _SAMPLED)) for side in light.shape)
+    tissue = light[some].astype(np.float32).ravel()
+    fits = {
+        name: cv2.compareHist(tissue, each[some].astype(np.float32).ravel(), cv2.HISTCMP_CORREL)
+        for name, each in turns.items()
+        if each.shape == light.shape
+    }
+    best = max(fits, key=fits.__getitem__)
+    return best if fits[best] > fits[None] + _CLEARLY_BETTER else None
 
 
 def _check_field(scan: Angiogram) -> None:

@@ -60,17 +60,21 @@ def test_noise_is_discarded_whatever_the_finder_says(cli, tmp_path):
     np.save("structure.npy", noise), np.save("flow.npy", noise // 4)
     for finder in ("fast", "paper"):
         options = ("--perception", finder, "--out", finder)
-        assert cli("shadows", "structure.npy", "flow.npy", *SPACING, *options).returncode == 1
+        done = cli("shadows", "structure.npy", "flow.npy", *SPACING, *options)
+        assert done.returncode == 1 and "Check the spacing" in done.stdout
 
 
 def test_bad_input_gets_one_message_and_leaves_no_old_answer(cli, clear, tmp_path):
     structure, flow = save(tmp_path, clear[0])
     np.save("short.npy", clear[0].flow[:40]), np.save("one.npy", clear[0].flow[0])
+    np.save("inverted.npy", clear[0].flow[:, ::-1]), np.save("swapped.npy", clear[0].flow.T)
     (tmp_path / "out").mkdir()
     for arguments, message in (
         ((flow, structure, *SPACING), "Give the structure first"),
         ((structure, structure, *SPACING), "the same volume"),
         ((structure, "short.npy", *SPACING), "not one scan"),
+        ((structure, "inverted.npy", *SPACING), "better upside down"),
+        ((structure, "swapped.npy", *SPACING), "A-scans swapped"),
         (("one.npy", "one.npy", *SPACING), "needs 32 B-scans"),
         ((structure, flow), "Pass --spacing-um"),
         ((structure, flow, "--spacing-um", "4,10,120"), "50 µm apart at most"),

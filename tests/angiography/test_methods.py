@@ -53,10 +53,9 @@ def test_areas_under_37_pixels_are_removed():
 
 def test_the_exported_trees_vote_as_the_library_does(tmp_path):
     rng = np.random.default_rng(0)
-    maps = rng.normal(size=(3, 40, 50)).astype(np.float32)
-    axes, trees, _, _ = boost(
-        [(maps, maps[0] + maps[1] ** 2 + rng.normal(size=(40, 50)) < -1)], 2000, 0
-    )
+    maps = rng.normal(size=(3, 60, 80)).astype(np.float32)
+    rare = maps[0] + maps[1] ** 2 + rng.normal(0, 0.3, (60, 80)) < -0.5
+    axes, trees, _, _ = boost([(maps, rare)], rare.size, 0)
     assert (len(trees.estimators_), trees.learning_rate) == (100, 0.05)
     votes = load_network("", export_trees(axes, trees, 0.25, tmp_path / "trees.onnx")).run(maps)
     expected = trees.decision_function(axes.transform(maps.reshape(3, -1).T.astype(float)))
@@ -89,6 +88,18 @@ def test_a_dimmer_scanner_is_judged_by_its_own_healthy_eyes(view):
     dim = dataclasses.replace(view, reflectance_db=dim_db)
     assert FastShadows(reference.read_reference()).shadows(None, dim).mean() > 0.9
     assert not FastShadows(reference.build_reference([dim])).shadows(None, dim).any()
+
+
+def test_a_slightly_dim_eye_keeps_its_shadows_size(angiogram, floater):
+    scan, truth = angiogram(floater | {"rig.octa.snr_db": 31})
+    marked = FastShadows(reference.read_reference()).shadows(scan, project(scan))
+    assert marked.sum() == pytest.approx(truth.shadow.sum(), rel=0.05)
+
+
+def test_no_vessels_are_invented_in_the_dark(angiogram):
+    scan, truth = angiogram({"phantom.occluders.filter_density": 0.9})
+    vessels = FastShadows(reference.read_reference()).vessels(scan, project(scan))
+    assert vessels[~truth.vessels].mean() < 0.05
 
 
 def test_foreign_files_are_refused(tmp_path):

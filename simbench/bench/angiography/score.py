@@ -33,6 +33,7 @@ class ShadowScore:
             "kept_pct": (kept, ~dark),
             "perfusion_loss_marked_pct": (marked, truth.unperfused & ~dark),
             "lesions_marked_pct": (marked, truth.lesions & ~dark),
+            "vessel_accuracy": (found.vessels == truth.vessels, kept),
         }
         if sitting.labels is not None:
             shares["label_sensitivity"] = (marked, sitting.labels)
@@ -75,6 +76,7 @@ class ShadowScore:
             "density_r_clear": _pearson(index[clear], before[clear]),
             "density_r_before": _pearson(index, before),
             "density_r_after": _pearson(index, after),
+            "true_density_r": _pearson(index, table["true_density_pct"]),
             "density_change_pct": _mean(abs(after - firsts)[~clear]),
             "density_repeatability_pct": repeat_variance and repeat_variance**0.5,
             "density_mean_pct": _mean(after),

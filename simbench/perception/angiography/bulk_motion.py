@@ -18,7 +18,7 @@ from simbench.geometry.compiled import kernel
 from simbench.geometry.threads import share_out
 from simbench.geometry.vectors import Array
 
-_RESIDUALS, _FIRST_SHARE, _SETTLED, _MOST_ROUNDS = 2.2, 0.1, 0.005, 8
+_RESIDUALS, _FIRST_SHARE, _SETTLED, _MOST_ROUNDS = 2.6, 0.1, 0.005, 8
 _PRIOR_VOXELS = 300  # of the whole scan's background, which steady a line that has little
 
 

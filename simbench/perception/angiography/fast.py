@@ -20,6 +20,7 @@ CELL_MM, MULTIPLE = 0.0375, 8
 LOSS_CHANNELS, VESSEL_CHANNELS = 2 * len(SLABS) - 1, 8
 _FINEST_MM, _COARSEST_MM = 0.009, 0.016  # the pixels that the vessel network knows
 _FAINTEST = 0.1  # of the noise floor's intensity
+_OWN_DIMNESS_DB = (4.0, 6.0)  # over the whole field: up to which it is all the eye's, and none
 
 
 def _resized(planes: Any, shape: tuple[int, ...]) -> Array:
@@ -82,11 +83,13 @@ class FastShadows(ShadowFinder):
         self._gain = 10 ** ((read_reference().signal_db - briefing.signal_db) / 10)
 
     def loss_db(self, view: EnFace) -> Array:
-        """The mean over four mirror images."""
+        """The mean over four mirror images, less what may be only a dim eye."""
         signal = on_cells(view, self._gain * signal_of(view.reflectance_db))
         inputs = loss_inputs(signal, on_cells(view, view.thickness_um))
         flips = [np.s_[:, ::down, ::across] for down in (1, -1) for across in (1, -1)]
         cells = np.mean([self._loss.run(inputs[flip])[flip][0] for flip in flips], axis=0)
+        least_db = np.percentile(cells, 5)
+        cells -= least_db * np.interp(least_db, _OWN_DIMNESS_DB, (1, 0))
         return cv2.resize(cells, view.vessels.shape[::-1], interpolation=cv2.INTER_CUBIC)
 
     def shadows(self, scan: Angiogram, view: EnFace) -> Array:

@@ -9,6 +9,7 @@ from simbench.perception.angiography.paper import without_specks
 from simbench.perception.angiography.reference import signal_db
 
 LEAST_USABLE_PCT = 50.0
+_LEAST_LAYERED = 0.1  # the layers show even through a dense filter, so less means a misread scan
 _FOVEA_MM = 0.55  # from the scan's centre; it holds the avascular zone, with an error of fixation
 _GAP_MM, _SPECK_MM2 = 0.06, 0.001
 # Healthy eyes score 80, and the loss that counts as a shadow brings that to 55.
@@ -47,6 +48,8 @@ def measure_perfusion(
             f"{usable_pct:.0f}% of it is out of shadow with its layers in sight, "
             f"and {LEAST_USABLE_PCT:.0f}% must be."
         )
+        if view.layered.mean() < _LEAST_LAYERED:
+            why += " Check the spacing, and that the axes are B-scan, depth downward and A-scan."
         return Perfusion(*always, None, None, None, why)
     avascular, pixel_mm2 = avascular_map(vessels, shadow, view.pixel_mm), np.prod(view.pixel_mm)
     foveal_mm2 = None if shadow[fovea].mean() > 0.02 else float(avascular[fovea].sum() * pixel_mm2)

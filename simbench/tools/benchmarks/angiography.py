@@ -35,15 +35,18 @@ _SHADOWS: dict[str, tuple[str, dict[str, float]]] = {
     "label_sensitivity": ("sensitivity to the paper's labels", {}),
     "label_specificity": ("specificity to the paper's labels", {}),
     "density_error_pct": ("vessel density's error", {}),
+    "vessel_accuracy": ("vessel map right", {}),
 }
 _FILTERS: dict[str, tuple[str, dict[str, float]]] = {
     "density_r_clear": ("r with no filter", {}),
     "density_r_before": ("r before exclusion", {"at_least": 0.3}),
     "density_r_after": ("r after exclusion", {"at_least": -0.15, "at_most": 0.15}),
+    "true_density_r": ("r of the true density on the same area", {}),
     "kept_pct": ("unshadowed area kept", {"at_least": 95}),
     "shadow_sensitivity": ("shadowed area marked", {}),
     "density_change_pct": ("density's change under filters", {}),
     "density_error_pct": ("vessel density's error", {}),
+    "vessel_accuracy": ("vessel map right", {}),
 }
 # Runs a command, and prints its seconds and its peak memory in kilobytes.
 _WATCH = (
@@ -80,11 +83,11 @@ def measure(eyes: int, progress: Progress) -> Iterator[Figure]:
         yield Figure(f"{title}: area in shadow", found["fast"]["shadowed_pct"], "%")
         for name, metrics in found.items():
             for metric, (caption, target) in captions.items():
-                value, is_share = metrics.get(metric), metric.endswith("ity")
+                value, is_share = metrics.get(metric), metric.endswith(("ity", "accuracy"))
                 yield Figure(
                     f"{title}, {name}: {caption}",
                     value and value * (100 if is_share else 1),
-                    "" if "_r_" in metric else "%",
+                    "" if "density_r" in metric else "%",
                     **(target if name == "fast" and title != "6 mm" else {}),
                 )
         if title == "3 mm":

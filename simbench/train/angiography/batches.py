@@ -68,10 +68,14 @@ def loss_batches(
 
 
 def vessel_batches(scans: Sequence[Scan], rng: np.random.Generator) -> Iterator[Sequence[Array]]:
-    """The inputs, the true vessels, and where it is light enough that they should be counted."""
+    """The inputs, the vessels, and where it is light enough that all should be counted.
+
+    Elsewhere only those that still show flow are labelled, or the network would invent the rest.
+    """
     stacks = []
     for view, truth in scans:
-        labels = [truth.vessels, truth.loss_db < SHADOW_DB + _SLACK_DB]
+        lit = truth.loss_db < SHADOW_DB + _SLACK_DB
+        labels = [truth.vessels & (lit | view.vessels), lit]
         stacks.append(np.concatenate([fast.vessel_inputs(view), labels], dtype=np.float16))
     while True:
         chosen = rng.integers(len(stacks), size=8)

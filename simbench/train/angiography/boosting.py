@@ -17,6 +17,20 @@ from simbench.perception.angiography.paper import FEATURES
 _TREES, _RATE, _LEAVES = 100, 0.05, 11
 
 
+def _evened(weights: Array, labels: Array) -> Array:
+    """Scaled so that both classes weigh the same."""
+    classes = labels.astype(int)
+    return weights / np.bincount(classes, weights)[classes]
+
+
+class _EvenTree(DecisionTreeClassifier):
+    """imbalanced-learn fits a tree to even classes, judges it on uneven ones, and stops at the
+    first that is worse than chance: after about 20. So both get even weights here."""
+
+    def fit(self, X: Array, y: Array, sample_weight: Array) -> Any:
+        return super().fit(X, y, _evened(sample_weight, y))
+
+
 def boost(
     examples: Sequence[tuple[Array, Array]], pixels: int, seed: int
 ) -> tuple[Any, Any, Array, Array]:
@@ -27,12 +41,13 @@ def boost(
     labels = np.concatenate([each[at] for (_, each), at in zip(examples, chosen, strict=True)])
     axes = PCA(FEATURES).fit(values.astype(float))
     trees = RUSBoostClassifier(
-        DecisionTreeClassifier(max_leaf_nodes=_LEAVES),
+        _EvenTree(max_leaf_nodes=_LEAVES),
         n_estimators=_TREES,
         learning_rate=_RATE,
         random_state=seed % 2**32,
     )
-    return axes, trees.fit(axes.transform(values), labels), values, labels
+    trees.fit(axes.transform(values), labels, _evened(np.ones(len(labels)), labels))
+    return axes, trees, values, labels
 
 
 def best_majority(votes: Array, labels: Array) -> float:
