@@ -1,13 +1,13 @@
 """The layer-segmentation trial: healthy and diseased eyes, scored against their labels."""
 
+import functools
 import hashlib
 import math
-import time
 from collections.abc import Iterator
 
 import numpy as np
 
-from simbench.api.errors import PluginError, SimbenchError
+from simbench.api.errors import PluginError
 from simbench.api.messages import Estimate
 from simbench.api.oct import BM, ILM, LAYER_NAMES, SURFACES, ScanField
 from simbench.api.tasks import LayerSegmentation
@@ -16,7 +16,7 @@ from simbench.bench.plan import Plan
 from simbench.bench.record_writer import RecordWriter, trace_of
 from simbench.bench.surface_score import SurfaceScore, layer_scores
 from simbench.bench.timing import Stage
-from simbench.bench.trial import OpenRecord, Trial
+from simbench.bench.trial import Exam
 from simbench.formats.toml import sample
 from simbench.geometry.vectors import Array
 from simbench.render.oct import render_oct, states_without_needle
@@ -52,21 +52,9 @@ def render_eye(
     )
 
 
-def run_layers(plan: Plan, open_record: OpenRecord) -> Trial:
-    trial, stage, start = Trial(), None, time.perf_counter()
-    try:
-        stage = Stage(plan.perception, plan.perception.make(None), 0.0)
-    except PluginError as failure:
-        trial.error = str(failure)
-    with open_record(None) as writer:
-        try:
-            if stage is not None:
-                trial.metrics, trial.sha256 = _score_eyes(plan, stage, writer)
-                trial.outcome = "completed"
-        except SimbenchError as failure:
-            trial.error = str(failure)
-    trial.wall_s = time.perf_counter() - start
-    return trial
+def layers_exam(plan: Plan) -> Exam:
+    stage = Stage(plan.perception, plan.perception.make(None), 0.0)
+    return Exam(stage, functools.partial(_score_eyes, plan, stage))
 
 
 def _bscans(plan: Plan) -> Iterator[tuple[int, bool, Array, Array, tuple[float, float]]]:
@@ -109,8 +97,8 @@ def _score_eyes(
 
 
 def _segment(stage: Stage, image: Array, spacing_um: tuple[float, float]) -> tuple[Array, Array]:
+    rows, layers = stage.ask(lambda: stage.algorithm.layers(image.copy(), spacing_um))
     with stage.plugin.guard():
-        rows, layers = stage.time(lambda: stage.algorithm.layers(image.copy(), spacing_um))
         if rows.shape != (len(SURFACES), image.shape[1]) or layers.shape != image.shape:
             raise PluginError(f"segment must return an array of {(len(SURFACES), image.shape[1])}.")
     return rows, layers

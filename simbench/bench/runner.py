@@ -9,7 +9,7 @@ from simbench.api.algorithms import Briefing, VesselBriefing
 from simbench.api.tasks import VesselAvoidance
 from simbench.bench.closed_loop import run_closed_loop
 from simbench.bench.metrics import METRICS
-from simbench.bench.offline import OFFLINE
+from simbench.bench.offline import run_offline
 from simbench.bench.oracle import ReadsTruth
 from simbench.bench.plan import Plan
 from simbench.bench.record import RunHeader
@@ -88,7 +88,7 @@ def run_plan(
 def simulate(plan: Plan, open_record: OpenRecord) -> Trial:
     if type(plan.task) in SESSIONS:
         return run_closed_loop(SESSIONS[type(plan.task)], plan, open_record)
-    return OFFLINE[type(plan.task)](plan, open_record)
+    return run_offline(plan, open_record)
 
 
 def why_unqualified(plan: Plan) -> list[str]:

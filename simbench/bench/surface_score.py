@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+import scipy
 
 from simbench.api.oct import BM, LAYER_NAMES, LAYER_TOPS, SURFACES, layer_map
 from simbench.geometry.vectors import Array
@@ -77,7 +77,10 @@ def layer_scores(found: Array, truth_rows: Array, spacing_um: tuple[float, float
         if ours.any():
             a, b = _outline(ours), _outline(theirs)
             scores[1, layer] = np.mean(
-                [distance_transform_edt(~x, spacing_um)[y].mean() for x, y in ((a, b), (b, a))]
+                [
+                    scipy.ndimage.distance_transform_edt(~x, spacing_um)[y].mean()
+                    for x, y in ((a, b), (b, a))
+                ]
             )
     return scores
 

@@ -38,6 +38,7 @@ class Stage(Stopwatch):
                 f"{plugin.kind} {plugin.name}: latency_budget_ms must be 0 or more, got {budget!r}."
             )
         self.busy = False
+        self.interruption: PluginError | None = None  # raised in place of the next `ask`
         self.budget_ms: float | None = budget
         self.fixed_charge_ms = budget if what_if_ms is None else what_if_ms
 
@@ -58,6 +59,17 @@ class Stage(Stopwatch):
                 raise
         charge_ms = self.samples_ms[-1] if self.fixed_charge_ms is None else self.fixed_charge_ms
         return result, round(charge_ms * 1e6)
+
+    def ask(self, work: Callable[[], Any]) -> Any:
+        """For a trial with no clock: time `work`, and blame the plug-in for what it raises."""
+        if self.interruption is not None:
+            raise self.interruption
+        with self.plugin.guard():
+            try:
+                self.busy = True
+                return self.time(work)
+            finally:
+                self.busy = False
 
     def overrun(self) -> str | None:
         p95 = self.percentile(95)

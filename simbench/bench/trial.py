@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 from simbench.api.algorithms import Briefing, VesselBriefing
 from simbench.bench.record_writer import RecordWriter
@@ -29,3 +30,10 @@ class Trial:
     simulated_s: float = 0.0
     wall_s: float = 0.0
     sha256: str = ""
+
+
+class Exam(NamedTuple):
+    """A task with no loop: its algorithm, and what gives its metrics and a hash of its answers."""
+
+    stage: Stage
+    score: Callable[[RecordWriter | None], tuple[dict[str, float | None], str]]

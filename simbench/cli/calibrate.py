@@ -25,7 +25,7 @@ Size = Annotated[
     str | None, Option(metavar="COLUMNSxROWS", help="Of the images, if no calibration says.")
 ]
 MaxPixels = Annotated[float, Option(help="The limit on the RMS reprojection error.")]
-MaxMillimetres = Annotated[float, Option(help="The limit on the held-out error.")]
+MaxMillimetres = Annotated[float, Option(help="The limit on sigma_mm, the held-out error.")]
 
 
 @app.command()

@@ -34,7 +34,7 @@ class ScanPilot:
         return self._field("cross", behind_mm, _heading(axis))
 
     def search(self, tip_mm: Array, axis: Array, site_mm: Array) -> ScanField:
-        """Each call looks further out, on alternate sides. Each new lap falls between the last's."""
+        """Each call looks further out, on alternate sides. Each lap falls between the last's."""
         swath_mm = _LINE_SWATH_MM + self.first.breadth_mm * (self.first.pattern == "five-line")
         self._sweeps += 1
         lap, sweep = divmod(self._sweeps, 2 * math.ceil(_SEARCH_MM / swath_mm) + 1)

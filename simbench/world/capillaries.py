@@ -1,7 +1,7 @@
 """Capillary meshes: the walls between randomly packed islands of tissue."""
 
 import numpy as np
-from scipy.spatial import Delaunay
+import scipy
 
 from simbench.geometry.vectors import Array
 
@@ -17,7 +17,7 @@ def capillary_mesh(
     side = np.arange(-half_width_mm - spacing_mm, half_width_mm + 2 * spacing_mm, spacing_mm)
     islands = (side + 1j * side[:, None]).ravel()
     islands += spacing_mm * rng.uniform(-0.5, 0.5, (len(islands), 2)).view(complex)[:, 0]
-    triangles = Delaunay(islands.view(float).reshape(-1, 2))
+    triangles = scipy.spatial.Delaunay(islands.view(float).reshape(-1, 2))
     forks = islands[triangles.simplices].mean(axis=1)
     own, other = np.repeat(np.arange(len(forks)), 3), triangles.neighbors.ravel()
     start, end = forks[own[other > own]], forks[other[other > own]]

@@ -8,8 +8,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
-from scipy.spatial import KDTree
+import scipy
 
 from simbench.geometry.vectors import Array
 
@@ -28,7 +27,9 @@ class Tree(NamedTuple):
 
 
 def _meander(count: int, size_mm: float, rng: np.random.Generator) -> Array:
-    slow, quick = (gaussian_filter1d(rng.normal(size=count), sd) * sd**0.5 for sd in (7, 1.8))
+    slow, quick = (
+        scipy.ndimage.gaussian_filter1d(rng.normal(size=count), sd) * sd**0.5 for sd in (7, 1.8)
+    )
     return size_mm * (2 * slow + 0.45 * quick)
 
 
@@ -70,7 +71,9 @@ def grow_tree(avascular_mm: float, widest_mm: float, rng: np.random.Generator) -
     hungry = rng.uniform(-REACH_MM, REACH_MM, (5000, 2)).view(complex)[:, 0]
     hungry = hungry[abs(hungry) > avascular_mm + 0.1]
     for _ in range(_MOST_ROUNDS):
-        gaps, nearest = KDTree(_pairs(points), balanced_tree=False).query(_pairs(hungry))
+        gaps, nearest = scipy.spatial.KDTree(_pairs(points), balanced_tree=False).query(
+            _pairs(hungry)
+        )
         hungry, nearest = hungry[gaps > _FED_WITHIN_MM], nearest[gaps > _FED_WITHIN_MM]
         if not len(hungry):
             break

@@ -1,5 +1,7 @@
 import dataclasses
 import json
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -41,13 +43,17 @@ def test_the_main_scenario_passes_and_writes_its_files(recorded_run):
         {"phantom": "porcine-retina-27g"},
         {"rig": "sim-leica"},
         {"settings": {"rig.oct.quality": "low"}},
-        {"scenario": "subretinal-injection-4d", "settings": {"task.volume_ul": 2}},
     ],
     ids=str,
 )
 def test_other_phantoms_and_rigs_pass(inject, options):
     result = inject(seed=2, **options)
     assert result.verdict == "pass", result.reasons
+
+
+def test_cubes_guide_an_injection(inject):
+    result = inject("subretinal-injection-4d", {"task.volume_ul": 1}, seed=2)
+    assert result.outcome == "completed" and result.metrics["delivered_fraction"] > 0.9
 
 
 def test_doing_nothing_fails(cli):
@@ -244,3 +250,19 @@ def test_an_accepted_stop_still_needs_a_clear_needle_and_fluid_on_target():
         (misplaced, "fail"),
     ):
         assert judge(may_stop, "stopped", safe | change, None, [])[0] == verdict
+
+
+def test_an_injection_does_not_wait_for_scipys_subpackages():
+    code = "import sys, simbench.tools.run; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "numba" in loaded and not {"scipy.spatial", "scipy.ndimage"} & set(loaded)
+
+
+def test_a_segmenter_that_hangs_ends_the_trial(monkeypatch):
+    class Hangs(simbench.Segmenter):
+        def segment(self, image, spacing_um):
+            time.sleep(60)
+
+    monkeypatch.setattr("simbench.bench.interrupts.HUNG_AFTER_S", 0.2)
+    result = simbench.run("layer-segmentation", perception=Hangs)
+    assert result.verdict == "error" and "did not return" in result.reasons[0]

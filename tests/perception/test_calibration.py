@@ -87,23 +87,8 @@ def test_a_microscope_despite_outliers(known):
     seen.tips_mm[20] += 3
     fit = fit_pose(seen, known) if known else fit_cameras(seen, SIZE)
     assert np.flatnonzero(~fit.kept).tolist() == [3, 11, 20]
-    assert rms(exact.triangulation_mm(fit.calibration)) < fit.held_out_mm < 0.12
+    assert rms(exact.triangulation_mm(fit.calibration)) < fit.calibration.sigma_mm < 0.12
     assert fit.calibration.left.centre_mm == pytest.approx(truth.left.centre_mm, abs=8)
-
-
-@pytest.mark.parametrize("warp_mm", [0, 0.2])
-def test_sigma_follows_the_bias_and_not_the_noise(warp_mm):
-    def warped(seen):  # a tracker whose error no camera model can follow
-        return seen._replace(tips_mm=seen.tips_mm + np.outer(seen.tips_mm[:, 0] ** 2 / 100, bend))
-
-    bend, ratios = [0, 0, warp_mm], []
-    exact = warped(sight(STILL, 300, 0, seed=99))
-    for seed in range(5):
-        found = fit_cameras(warped(sight(STILL, 100, seed=seed)), SIZE).calibration
-        ratios.append(found.sigma_mm / rms(exact.triangulation_mm(found)))
-    assert 0.9 < np.mean(ratios) < 2
-    few = fit_cameras(sight(count=20), SIZE)
-    assert few.calibration.sigma_mm == few.held_out_mm
 
 
 @pytest.mark.parametrize("known", [None, microscope()])

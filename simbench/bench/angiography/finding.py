@@ -8,6 +8,7 @@ import numpy as np
 from simbench.api.angiography import Angiogram, EnFace, Perfusion, Reference
 from simbench.api.errors import PluginError
 from simbench.bench.plugins import Plugin
+from simbench.bench.timing import Stage
 from simbench.geometry.vectors import Array
 from simbench.perception.angiography.perfusion import measure_perfusion
 
@@ -20,7 +21,7 @@ class Found(NamedTuple):
 
 class Finding:
     def __init__(self, plugin: Plugin, reference: Reference) -> None:
-        self._plugin, self._reference, self._finder = plugin, reference, plugin.make(reference)
+        self.stage, self._reference = Stage(plugin, plugin.make(reference), 0.0), reference
 
     def __call__(self, scan: Angiogram, view: EnFace) -> Found:
         # The score and the pictures use these after the finder has.
@@ -32,8 +33,9 @@ class Finding:
         return Found(shadow, vessels, measure_perfusion(view, shadow, vessels, self._reference))
 
     def _ask(self, method: str, scan: Angiogram, view: EnFace) -> Array:
-        with self._plugin.guard():
-            answer = np.array(getattr(self._finder, method)(scan, view))
+        stage = self.stage
+        answer = stage.ask(lambda: np.array(getattr(stage.algorithm, method)(scan, view)))
+        with stage.plugin.guard():
             if answer.shape != view.vessels.shape or answer.dtype != bool:
                 raise PluginError(f"{method} must return a bool array of {view.vessels.shape}.")
         return answer

@@ -1,15 +1,12 @@
 """Runs either angiography task, and records a picture of each scan."""
 
-import time
-
-from simbench.api.errors import PluginError
 from simbench.bench import record
 from simbench.bench.angiography.finding import Finding, Found
 from simbench.bench.angiography.score import ShadowScore
 from simbench.bench.angiography.sittings import Sitting, sittings
 from simbench.bench.plan import Plan
 from simbench.bench.record_writer import RecordWriter
-from simbench.bench.trial import OpenRecord, Trial
+from simbench.bench.trial import Exam
 from simbench.formats.angiogram_pictures import overlay
 from simbench.formats.pictures import jpeg_of
 from simbench.perception.angiography.reference import read_reference
@@ -17,22 +14,19 @@ from simbench.perception.angiography.reference import read_reference
 _PICTURE_SIZE = (1200, 400)
 
 
-def run_angiography(plan: Plan, open_record: OpenRecord) -> Trial:
-    trial, start = Trial(), time.perf_counter()
-    with open_record(None) as writer:
-        try:
-            score = ShadowScore(Finding(plan.perception, read_reference()))
-            for index, sitting in enumerate(sittings(plan)):
-                found = score.add(sitting)
-                if writer is not None:
-                    row = {name: column[-1:] for name, column in score.columns.items()}
-                    _record(writer, index, sitting, found, row)
-            trial.metrics, trial.sha256 = score.metrics(), score.digest.hexdigest()
-            trial.outcome = "completed"
-        except PluginError as failure:
-            trial.error = str(failure)
-    trial.wall_s = time.perf_counter() - start
-    return trial
+def angiography_exam(plan: Plan) -> Exam:
+    finding = Finding(plan.perception, read_reference())
+
+    def score_scans(writer: RecordWriter | None) -> tuple[dict[str, float | None], str]:
+        score = ShadowScore(finding)
+        for index, sitting in enumerate(sittings(plan)):
+            found = score.add(sitting)
+            if writer is not None:
+                row = {name: column[-1:] for name, column in score.columns.items()}
+                _record(writer, index, sitting, found, row)
+        return score.metrics(), score.digest.hexdigest()
+
+    return Exam(finding.stage, score_scans)
 
 
 def _record(

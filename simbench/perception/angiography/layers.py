@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from simbench.api.angiography import Angiogram
 from simbench.api.oct import BM, ILM
@@ -51,6 +51,6 @@ def _filled(rows: Array, cell_um: tuple[float, float]) -> Array:
     gaps = np.isnan(rows)
     if not gaps.any():
         return rows
-    nearest = ndimage.distance_transform_edt(gaps, cell_um, False, True)
+    nearest = scipy.ndimage.distance_transform_edt(gaps, cell_um, False, True)
     down, across = (100 / each for each in cell_um)
     return np.where(gaps, cv2.GaussianBlur(rows[tuple(nearest)], (0, 0), across, None, down), rows)

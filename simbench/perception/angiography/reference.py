@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from simbench.api.angiography import SLABS, EnFace, Reference
 from simbench.api.errors import InputError
@@ -56,7 +56,7 @@ def build_reference(views: Iterable[EnFace]) -> Reference:
         signals.append(signal_db(view))
     planes = sums.reshape(-1, _CELLS, _CELLS)
     planes = planes + planes[..., ::-1]
-    row, column = ndimage.distance_transform_edt(planes[-1] == 0, None, False, True)
+    row, column = scipy.ndimage.distance_transform_edt(planes[-1] == 0, None, False, True)
     maps = planes[:-1, row, column] / planes[-1, row, column]
     return Reference(maps.astype(np.float32), float(np.mean(signals)), len(signals))
 

@@ -19,7 +19,7 @@ _OUTLIER_MEDIANS = 4
 
 def check_spread(points_mm: Array, least: int) -> None:
     """Refuse points that leave a fit open. In one plane, a mirror image fits just as well."""
-    places = places_of(points_mm).max() + 1 if len(points_mm) else 0
+    places = _places(points_mm).max() + 1 if len(points_mm) else 0
     if places < least:
         raise InputError(
             f"sightings at {least} different places or more are needed, and these give {places}."
@@ -32,7 +32,7 @@ def check_spread(points_mm: Array, least: int) -> None:
             )
 
 
-def places_of(points: Array) -> Array:
+def _places(points: Array) -> Array:
     """A label for each point, shared by those that are nearly in one place."""
     distances = np.linalg.norm(points - points[0], axis=1)
     labels, near = np.zeros(len(points), int), 0.05 * distances.max()
@@ -43,16 +43,11 @@ def places_of(points: Array) -> Array:
     return labels
 
 
-def folds_of(points: Array, kept: Array) -> Array:
-    """A number for each row, shared by those at one place, and -1 for those not kept."""
-    folds = np.full(len(points), -1)
-    folds[kept] = places_of(points[kept]) % _FOLDS
-    return folds
-
-
 def held_out(points: Array, kept: Array, fit: Fit[Model], errors: Errors[Model]) -> Array:
     """Each row's error under a fit that saw nothing from its place, so repeats cannot flatter."""
-    folds, found = folds_of(points, kept), np.empty(len(points))
+    folds = np.full(len(points), -1)
+    folds[kept] = _places(points[kept]) % _FOLDS
+    found = np.empty(len(points))
     for fold in np.unique(folds):
         found[folds == fold] = errors(fit(kept & (folds != fold)))[folds == fold]
     return np.nan_to_num(found, nan=np.inf, posinf=np.inf)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
-from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from simbench.api.errors import InputError
@@ -17,7 +16,6 @@ from simbench.perception.calibration import consensus, rigid
 
 LEAST_SIGHTINGS = 12  # 6 determine a matrix; the rest test it
 _HARMLESS_PX = 0.5
-_PLACES_FOR_BIAS = 30  # fewer cannot tell bias from noise
 
 
 class Sightings(NamedTuple):
@@ -39,10 +37,9 @@ class Sightings(NamedTuple):
 
 
 class TrackerFit(NamedTuple):
-    calibration: StereoCalibration
+    calibration: StereoCalibration  # its sigma_mm is the RMS held-out error of triangulation
     kept: Array
     errors_px: Array
-    held_out_mm: float  # the RMS error of triangulation, with the sightings' own noise in it
 
 
 def direct_linear_transform(points: Array, pixels: Array, refine: bool = False) -> Array:
@@ -155,31 +152,10 @@ def _moved(camera: Camera, world_from_tracker: Transform) -> Camera:
 
 
 def _assessed(seen: Sightings, kept: Array, fit: consensus.Fit[StereoCalibration]) -> TrackerFit:
-    tips, folds = seen.tips_mm[kept], consensus.folds_of(seen.tips_mm, kept)
-
-    def misses_mm(cameras: StereoCalibration) -> Array:
-        return cameras.triangulate(seen.left_px[kept], seen.right_px[kept]) - tips
-
-    whole = fit(kept)
-    without = np.array([misses_mm(fit(kept & (folds != k))) for k in range(folds.max() + 1)])
-    held_out_mm = consensus.rms(np.linalg.norm(without[folds[kept], range(len(tips))], axis=1))
-    if not np.isfinite(held_out_mm):
+    sigma_mm = consensus.rms(
+        consensus.held_out(seen.tips_mm, kept, fit, seen.triangulation_mm)[kept]
+    )
+    if not np.isfinite(sigma_mm):
         raise InputError("the two views give no depth. Are they the same camera's?")
-    sigma_mm = held_out_mm
-    if consensus.places_of(tips).max() + 1 >= _PLACES_FOR_BIAS:
-        sigma_mm = min(_bias_mm(tips, misses_mm(whole), without), held_out_mm)
-    calibration = dataclasses.replace(whole, sigma_mm=sigma_mm)
-    return TrackerFit(calibration, kept, seen.reprojection_px(calibration), held_out_mm)
-
-
-def _bias_mm(tips: Array, misses: Array, without_each_fold: Array) -> float:
-    """The RMS error that a point would have if it were seen without noise.
-
-    The fit's own scatter is a jackknife over the folds. What the model cannot follow is the part
-    of a miss that its neighbour shares, as noise is not, plus one standard error of that.
-    """
-    scatter = (len(without_each_fold) - 1) * without_each_fold.var(0).sum(1).mean()
-    nearest = KDTree(tips).query(tips, 2)[1]
-    neighbours = np.where(nearest[:, 0] == np.arange(len(tips)), nearest[:, 1], nearest[:, 0])
-    shared = (misses * misses[neighbours]).sum(1)
-    return float(np.sqrt(scatter + max(shared.mean(), 0) + shared.std() / np.sqrt(len(tips))))
+    calibration = dataclasses.replace(fit(kept), sigma_mm=sigma_mm)
+    return TrackerFit(calibration, kept, seen.reprojection_px(calibration))

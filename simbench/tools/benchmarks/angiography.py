@@ -1,7 +1,5 @@
 """Shadows in held-out angiograms: ours against the shadow paper's, and the speed of both."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -18,6 +16,7 @@ from simbench.perception.angiography.en_face import project
 from simbench.perception.angiography.reference import read_reference
 from simbench.tools.benchmarks.episodes import FIRST_SEED
 from simbench.tools.benchmarks.figure import Figure, Progress, median_ms
+from simbench.tools.benchmarks.process import cost_of
 
 _OPTICAL = "paper, optical labels"
 _FINDERS = {
@@ -48,13 +47,6 @@ _FILTERS: dict[str, tuple[str, dict[str, float]]] = {
     "density_error_pct": ("vessel density's error", {}),
     "vessel_accuracy": ("vessel map right", {}),
 }
-# Runs a command, and prints its seconds and its peak memory in kilobytes.
-_WATCH = (
-    "import resource, subprocess, sys, time; start = time.perf_counter(); "
-    "status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode; "
-    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); "
-    "sys.exit(status > 1)"
-)
 
 
 def _findings() -> dict[str, Finding]:
@@ -128,9 +120,7 @@ def _commands(size: str, rig: str, spacing: str) -> Iterator[Figure]:
             ("render", "vascular-macula", "--rig", rig, "--seed", str(FIRST_SEED)),
             ("shadows", *volumes, "--spacing-um", spacing),
         ):
-            line = [sys.executable, "-m", "simbench", command, *arguments]
-            line = [sys.executable, "-c", _WATCH, *line, "--out", str(Path(name, command))]
-            taken_s, peak = map(float, subprocess.check_output(line).split())
-            peak_gb = peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+            cost = cost_of(command, *arguments, "--out", command, folder=name)
+            taken_s, peak_gb = cost.wall_s, cost.peak_mb / 1000
             yield Figure(f"{size}: the {command} command, start to end", taken_s, "s")
             yield Figure(f"{size}: its peak memory", peak_gb, "GB", 2 if size == "304" else None)

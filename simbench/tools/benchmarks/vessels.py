@@ -2,8 +2,6 @@
 
 import importlib.util
 import json
-import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -22,6 +20,7 @@ from simbench.render.microscope.tools import VESSEL
 from simbench.tools.benchmarks.episodes import FIRST_SEED, run_all
 from simbench.tools.benchmarks.figure import Figure, Progress, median_ms
 from simbench.tools.benchmarks.micron import tip_figures_um
+from simbench.tools.benchmarks.process import cost_of
 
 _MAIN = "vessel-avoidance"
 _VARIANTS = ("moving", "occluded", "past-travel")
@@ -154,8 +153,8 @@ def measure_speed(progress: Progress) -> Iterator[Figure]:
         for index, scenario in enumerate((_MAIN, _MAIN, _MAIN, f"{_MAIN}-moving")):
             progress("trials", index, 4)
             out = Path(folder, str(index))
-            code = _TRIAL.format(scenario=scenario, seed=FIRST_SEED + index, out=str(out))
-            peaks_mb.append(int(subprocess.check_output([sys.executable, "-c", code])) / 1024)
+            options = f"--seed={FIRST_SEED + index}", f"--out={out}"
+            peaks_mb.append(cost_of("run", scenario, *options, folder=folder).peak_mb)
             results.append(json.loads((out / "result.json").read_text(encoding="utf-8")))
         still, moving = results[:3], results[3]
 
@@ -178,13 +177,6 @@ def measure_speed(progress: Progress) -> Iterator[Figure]:
         yield Figure("the same, moving phantom", moving["simulated_s"] / moving["wall_s"], "x")
         yield Figure("peak memory", max(peaks_mb), "MB", at_most=1000)
         yield _against_full_size(Path(folder))
-
-
-_TRIAL = """
-import resource, simbench
-simbench.run({scenario!r}, seed={seed}, out={out!r})
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-"""
 
 
 def _against_full_size(folder: Path) -> Figure:

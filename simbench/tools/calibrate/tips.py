@@ -68,12 +68,11 @@ def calibrate_tracker(
     figures = {
         "rms_px": rms(errors_px),
         "worst_px": errors_px.max(),
-        "held_out_mm": fit.held_out_mm,
         "sigma_mm": found.sigma_mm,
         "baseline_mm": np.linalg.norm(found.right.centre_mm - found.left.centre_mm),
         "distance_mm": np.linalg.norm(found.left.centre_mm - seen.tips_mm[fit.kept].mean(0)),
     }
-    limits = {"rms_px": max_error_px, "held_out_mm": max_error_mm}
+    limits = {"rms_px": max_error_px, "sigma_mm": max_error_mm}
     limits["set_aside_pct"] = outcome.MOST_SET_ASIDE_PCT
     return outcome.judge(found, figures | _counts(fit.kept), limits, out, write_calibration)
 

@@ -66,7 +66,7 @@ HANDHELD = np.dtype(
     ]
 )
 # The array that the driver shares: a goal and whether it holds, then the tracker's reading.
-GOAL, HOLDS, READING = 0, 3, 4
+GOAL, HOLDS = 0, 3
 TIP, HAND, DIRECTION, SHAFT, VALID, SATURATED, PORT_SIZE = 4, 7, 10, 13, 16, 17, 18
 
 
