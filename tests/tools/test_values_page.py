@@ -81,7 +81,9 @@ def sensitivity_table(study, figures):
     def row(group, ends, cases):
         # A layer's settings share their names.
         names = {n: n.split(".", 2)[-1] if ".layers." in n else n.split(".")[-1] for n in ends}
-        ranges = ", ".join(f"`{names[name]}` {low:g} / {high:g}" for name, (low, high) in ends.items())
+        ranges = ", ".join(
+            f"`{names[name]}` {low:g} / {high:g}" for name, (low, high) in ends.items()
+        )
         failures = [
             f"{what.removeprefix(start)} ({case.rpartition(', ')[2]}, {count:g})"
             for case in cases
