@@ -12,6 +12,7 @@ from simbench.api.angiography import Angiogram
 from simbench.api.errors import InputError
 from simbench.formats.oct_files import natural_order, read_oct
 from simbench.formats.volume import check_spacing
+from simbench.geometry.vectors import Array
 
 _LEAST_LINES, _COARSEST_UM, _FIELD_MM, _LEAST_DEPTH_MM = 32, 50, (1.5, 12.5), 0.5
 _SAMPLED, _CLEARLY_BETTER = 64, 0.03  # voxels along each axis; in correlation
