@@ -15,7 +15,8 @@ from simbench.formats.volume import check_spacing
 from simbench.geometry.vectors import Array
 
 _LEAST_LINES, _COARSEST_UM, _FIELD_MM, _LEAST_DEPTH_MM = 32, 50, (1.5, 12.5), 0.5
-_SAMPLED, _CLEARLY_BETTER = 64, 0.03  # voxels along each axis; in correlation
+_SAMPLED = 64  # voxels along each axis
+_LEAST_FIT, _CLEARLY_BETTER = 0.3, 0.003  # in correlation; a flat retina fits almost as well turned
 
 
 class ScanFacts(NamedTuple):
@@ -81,7 +82,7 @@ def _better_turn(light: Array, change: Array) -> str | None:
         if each.shape == light.shape
     }
     best = max(fits, key=fits.__getitem__)
-    return best if fits[best] > fits[None] + _CLEARLY_BETTER else None
+    return best if fits[best] > max(fits[None] + _CLEARLY_BETTER, _LEAST_FIT) else None
 
 
 def _check_field(scan: Angiogram) -> None:
