@@ -96,6 +96,12 @@ def test_a_slightly_dim_eye_keeps_its_shadows_size(angiogram, floater):
     assert marked.sum() == pytest.approx(truth.shadow.sum(), rel=0.05)
 
 
+def test_a_lifted_hyaloid_is_not_taken_for_noise(angiogram, view):
+    sheet = {"chance": 1, "height_um": 90, "radius_mm": 0.3, "backscatter_db": -9}
+    scan, _ = angiogram({f"phantom.disease.hyaloid.{k}": v for k, v in sheet.items()})
+    assert reference.signal_db(project(scan)) == pytest.approx(reference.signal_db(view), abs=1.5)
+
+
 def test_no_vessels_are_invented_in_the_dark(angiogram):
     scan, truth = angiogram({"phantom.occluders.filter_density": 0.9})
     vessels = FastShadows(reference.read_reference()).vessels(scan, project(scan))

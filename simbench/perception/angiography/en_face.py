@@ -10,7 +10,8 @@ from simbench.perception.angiography.bulk_motion import subtract_bulk_motion
 from simbench.perception.angiography.layers import volume_layers
 from simbench.perception.runtime import load_network
 
-_VITREOUS_UM, _BELOW_BM_UM = (-140, -40), (30, 230)
+_VITREOUS_UM, _BELOW_BM_UM = (-240, -140, -40), (30, 230)
+_RETINA = len(_VITREOUS_UM)  # the index of its first edge, and of its first slab
 _SUPERFICIAL_SHARE = 0.8  # of the ganglion cell complex, which runs from the ILM to the INL
 
 
@@ -38,10 +39,10 @@ def project(scan: Angiogram, device: str = "cpu") -> EnFace:
 
     share_out(project_one, count)
     cleaned = subtract_bulk_motion(scan, beds[[0, 1, 3, 4]])
-    noise = np.median(means[0])
+    noise = _noise(means[0], means[1], edges[0] > 0)
     return EnFace(
-        thickness_um=np.diff(edges[2:], axis=0).astype(np.float32) * np.float32(axial_um),
-        reflectance_db=10 * np.log10(means[2:] / noise),
+        thickness_um=np.diff(edges[_RETINA:], axis=0).astype(np.float32) * np.float32(axial_um),
+        reflectance_db=10 * np.log10(means[_RETINA:] / noise),
         spread_db=spread * np.float32(scan.range_db / 255),
         angiograms=peaks[[0, 1, 2, 4]],
         superficial_flow=flow,
@@ -50,6 +51,12 @@ def project(scan: Angiogram, device: str = "cpu") -> EnFace:
         layered=layered,
         pixel_mm=(scan.spacing_um[2] / 1000, scan.spacing_um[1] / 1000),
     )
+
+
+def _noise(far: Array, near: Array, in_sight: Array) -> float:
+    """From the darker of two slabs of vitreous, since a lifted membrane can cross either."""
+    far = far[in_sight & (far > 1)]  # 1 is black: padding, not noise
+    return float(min(np.median(each) for each in (near, far) if each.size > near.size / 10))
 
 
 @kernel
@@ -62,7 +69,7 @@ def _reflect(image: Array, edges: Array, intensity: Array, means: Array, spread:
             for row in range(top, end):
                 total += intensity[image[row, ascan]]
             means[slab, ascan] = total / (end - top)
-        top, end = edges[2, ascan], edges[len(edges) - 2, ascan]
+        top, end = edges[_RETINA, ascan], edges[len(edges) - 2, ascan]
         rows, first, second = max(end - top, 1), np.int64(0), np.int64(0)
         for row in range(top, end):
             grey = np.int64(image[row, ascan])

@@ -67,11 +67,12 @@ def _findings() -> dict[str, Finding]:
 def measure(eyes: int, progress: Progress) -> Iterator[Figure]:
     """Each scan is rendered once, for all the finders."""
     trials = (
-        ("3 mm", "octa-shadows", "sim-octa", eyes, _SHADOWS),
-        ("6 mm", "octa-shadows", "sim-octa-6mm", -(-eyes // 4), _SHADOWS),
-        ("filters", "octa-attenuation", "sim-octa", max(eyes // 2, 2), _FILTERS),
+        (3, "3 mm", "octa-shadows", "sim-octa", eyes, _SHADOWS),
+        (1, "6 mm", "octa-shadows", "sim-octa-6mm", -(-eyes // 4), _SHADOWS),
+        (2, "filters", "octa-attenuation", "sim-octa", max(eyes // 2, 2), _FILTERS),
     )
-    for number, (title, scenario, rig, count, captions) in enumerate(trials):
+    # The eyes of FIRST_SEED itself led to a fix, so they are no longer unseen.
+    for number, title, scenario, rig, count, captions in trials:
         plan = make_plan(scenario, seed=FIRST_SEED + number, rig=rig, settings={"task.eyes": count})
         scores = {name: ShadowScore(finding) for name, finding in _findings().items()}
         for done, sitting in enumerate(sittings(plan)):
