@@ -10,6 +10,7 @@ scenario = Scenario(
         Limit("density_r_after", at_least=-0.15, at_most=0.15),
         Limit("density_change_pct", at_most=2),
         Limit("density_error_pct", at_most=5),
+        Limit("vessel_accuracy", at_least=0.8),
         Limit("kept_pct", at_least=95),
         Limit("shadow_sensitivity", at_least=0.75),
     ],

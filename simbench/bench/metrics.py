@@ -113,6 +113,7 @@ _ANGIOGRAPHY = {
     "kept_pct": "of the unshadowed area, neither marked nor in a discarded scan",
     "discarded_pct": "of the scans",
     "density_error_pct": "vessel density against the true one on the area kept, mean absolute",
+    "vessel_accuracy": "of the area kept, the share rightly called vessel or not",
     "perception_ms": "measured median per volume, layers included",
     "render_ms": "measured median per volume",
 }
@@ -125,7 +126,8 @@ _SHADOW_DETECTION = {
 _ATTENUATION = {
     "density_r_clear": "Pearson's r of vessel density and signal strength, with no filter",
     "density_r_before": "the same over all scans, with shadows left in",
-    "density_r_after": "the same with shadows and discarded scans left out",
+    "density_r_after": "Pearson's r of density and signal strength, outside shadows and discards",
+    "true_density_r": "the same for the true density there: what chance alone gives",
     "density_change_pct": "from an eye's first scan to its filtered ones kept, mean absolute",
     "density_repeatability_pct": "pooled SD between an eye's two scans with no filter",
     "density_mean_pct": "of the scans kept",

@@ -12,7 +12,7 @@ NEUTRAL = {
     *("dispensed_fraction", "final_clearance_um", "alarm_pct", "untracked_pct", "past_travel_pct"),
     *("active_s", "active_in_travel_s", "active_in_travel_pct"),
     *("shadowed_pct", "discarded_pct", "density_mean_pct", "shadow_area_r"),
-    *("density_r_clear", "density_r_before", "density_r_after"),
+    *("density_r_clear", "density_r_before", "density_r_after", "true_density_r"),
 }
 _WORDS = {
     LOWER: "clearance|dice|sensitivity|specificity|accuracy|answered|delivered|lead|gap|kept",

@@ -63,7 +63,7 @@ def measure(eyes: int, progress: Progress) -> Iterator[Figure]:
         (1, "6 mm", "octa-shadows", "sim-octa-6mm", -(-eyes // 4), _SHADOWS),
         (2, "filters", "octa-attenuation", "sim-octa", max(eyes // 2, 2), _FILTERS),
     )
-    # The eyes of FIRST_SEED itself led to a fix, so they are no longer unseen.
+    # FIRST_SEED's own eyes are a tuning set here.
     for number, title, scenario, rig, count, captions in trials:
         plan = make_plan(scenario, seed=FIRST_SEED + number, rig=rig, settings={"task.eyes": count})
         scores = {name: ShadowScore(finding) for name, finding in _findings().items()}
