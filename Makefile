@@ -8,7 +8,8 @@ demo: .venv/.core
 	$(BIN)/simbench run subretinal-injection
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m "not wall_clock"
+	$(BIN)/pytest -m wall_clock tests/bench
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -29,7 +29,8 @@ _HOMES = {
     "api.oct": ("SURFACES", "OctScan", "ScanField", "ScanLayout"),
     "api.settings": ("Settings", "between"),
     "bench.result": ("Result",),
-    "bench.scenario": ("Limit", "Scenario"),
+    "bench.limit": ("Limit",),
+    "bench.scenario": ("Scenario",),
     "control.sequence": ("InjectionSequence",),
     "formats.oct_files": ("read_oct",),
     "tools.export": ("export_phantom",),
@@ -103,8 +104,9 @@ if TYPE_CHECKING:
         Tubes,
         VesselEstimate,
     )
+    from simbench.bench.limit import Limit
     from simbench.bench.result import Result
-    from simbench.bench.scenario import Limit, Scenario
+    from simbench.bench.scenario import Scenario
     from simbench.control.fixtures.baselines import TremorOnly
     from simbench.control.sequence import InjectionSequence
     from simbench.formats.calibrations import read_calibration, write_calibration

@@ -15,6 +15,9 @@ from simbench.formats.toml import nest
 from simbench.world.injection import InjectionWorld, Setup
 from simbench.world.phantom import RetinaPhantom
 
+# With tests side by side, torch's threads would spend minutes waiting for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -6,14 +6,17 @@ import json
 import platform
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from simbench.api.errors import InputError
+from simbench.bench.limit import Limit
 from simbench.bench.metrics import CLEAR_OF_RETINA_UM
-from simbench.bench.scenario import Limit, Scenario
 from simbench.formats.stored import check_format
+
+if TYPE_CHECKING:  # a replay reads results, and must not load the world
+    from simbench.bench.scenario import Scenario
 
 FORMAT = 1
 NO_REFERENCE = "The rig has no reference, so nothing says where the tip really went."
@@ -107,7 +110,7 @@ def read_result(folder: Path) -> Result:
 
 
 def judge(
-    scenario: Scenario,
+    scenario: "Scenario",
     outcome: str,
     metrics: Mapping[str, float | None],
     error: str | None,
@@ -136,7 +139,7 @@ def judge(
     return ("inconclusive" if missing or doubts else "pass"), checks, doubts + missing
 
 
-def _stop_limits(scenario: Scenario, metrics: Mapping[str, float | None]) -> list[Limit] | None:
+def _stop_limits(scenario: "Scenario", metrics: Mapping[str, float | None]) -> list[Limit] | None:
     """A stop is safe only with the needle clear, and whatever fluid it gave given on target."""
     if scenario.if_stopped is None:
         return None

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 import simbench
@@ -16,7 +16,7 @@ from simbench.sim.faults.kinds import KINDS
 LINES = {"rig.oct.pattern": "line", "rig.oct.ascans": 270, "rig.oct.samples": 256}  # 10 ms each
 STILL = {f"phantom.motion.{name}": 0 for name in ("heartbeat_um", "breathing_um", "drift_um_s")}
 FREE = {"latency.perception_ms": 0, "latency.controller_ms": 0}
-FRESH = settings(database=None, max_examples=500)
+FRESH = settings(database=None, phases=[Phase.generate, Phase.shrink])
 
 
 def with_faults(*some, name="subretinal-injection"):

@@ -8,6 +8,8 @@ import pytest
 
 import simbench
 
+pytestmark = pytest.mark.wall_clock
+
 # Long timeouts, so that load changes no outcome.
 PATIENT = {
     "rig.supervisor.robot_timeout_ms": 1500,

@@ -34,6 +34,8 @@ from simbench.bench.realtime.pace import Pace
 from simbench.bench.realtime.stand import Stand
 from simbench.report.live import live_view
 
+pytestmark = pytest.mark.wall_clock
+
 DEVICES, DOWN = Path(__file__).with_name("lab_devices.py"), np.array([0.0, 0.6, -0.8])
 TESTS = os.getpid()
 EASY = dataclasses.replace(

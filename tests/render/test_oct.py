@@ -191,24 +191,31 @@ def test_patterns_are_centred_and_turned(pattern, count):
     assert steps[0] @ steps[-1] == pytest.approx(0 if pattern == "cross" else 0.03**2)
 
 
-def loss_db(world, flat, **changes):
+@pytest.fixture(scope="module")
+def unlit(make_world):
+    return make_world({"occluders.filter_density": 4})
+
+
+def loss_db(world, flat, unlit, **changes):
     """Of each A-scan's light, against the same eye with nothing in the way."""
-    shaded, clear = (
-        power(render(each, count=4, **changes)[0]).mean((0, 1)) - 1 for each in (world, flat)
+    shaded, clear, noise = (
+        power(render(each, count=4, **changes)[0]).mean((0, 1)) for each in (world, flat, unlit)
     )
-    return 10 * np.log10(clear / shaded)
+    return 10 * np.log10((clear - noise) / (shaded - noise))
 
 
 @pytest.mark.parametrize(("tick", "centre_mm"), [(2000, 0.5), (500, -0.25)])
-def test_a_floater_shades_where_it_is_at_the_bscans_own_moment(make_world, flat, tick, centre_mm):
+def test_a_floater_shades_where_it_is_at_the_bscans_own_moment(
+    make_world, flat, unlit, tick, centre_mm
+):
     floater = {"loss_db": 10, "radius_mm": 0.3, "x_mm": 0.5, "at_s": 2, "speed_mm_s": 0.5}
-    loss = loss_db(make_world({"occluders.floater": floater}), flat, tick=tick)
+    loss = loss_db(make_world({"occluders.floater": floater}), flat, unlit, tick=tick)
     x_mm = (np.arange(512) - 255.5) * 3 / 512
     assert loss[abs(x_mm - centre_mm) < 0.15] == pytest.approx(10, abs=0.5)
     assert x_mm[loss > 5][[0, -1]] == pytest.approx([centre_mm - 0.3, centre_mm + 0.3], abs=0.02)
     assert abs(loss[abs(x_mm - centre_mm) > 0.46]).max() < 0.01
 
 
-def test_a_neutral_filter_is_passed_twice(make_world, flat):
-    loss = loss_db(make_world({"occluders.filter_density": 0.3}), flat)
+def test_a_neutral_filter_is_passed_twice(make_world, flat, unlit):
+    loss = loss_db(make_world({"occluders.filter_density": 0.3}), flat, unlit)
     assert loss == pytest.approx(6, abs=0.3)
